@@ -1,0 +1,3 @@
+//! Runs a Regnal replica on tokio.
+
+pub mod transport;

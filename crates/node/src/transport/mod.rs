@@ -1,0 +1,31 @@
+//! How packets get from one node to another.
+
+use regnal_core::NodeId;
+use regnal_replica::Packet;
+use std::{pin::Pin, sync::Arc};
+
+/// Carries one node's packets.
+///
+/// It may lose, repeat, delay and reorder them, but must not alter them. It should keep each
+/// [lane](regnal_replica::Lane) in order, and must not let the bulk lane or one peer delay the rest.
+pub trait Transport: Send + 'static {
+    /// Begins to deliver to `inbox`. It is called once, on a tokio runtime, before any send.
+    fn start(&mut self, inbox: Arc<dyn Inbox>);
+
+    /// Queues a packet for whoever is at `address`. It never waits: if the queue is full, it drops.
+    fn send(&mut self, address: &Arc<str>, packet: Packet);
+
+    /// Gives queued packets a moment to leave, closes every link and frees this node's address.
+    /// Dropping the transport does the same without waiting.
+    fn close(self: Box<Self>) -> Pin<Box<dyn Future<Output = ()> + Send>>;
+}
+
+/// Where a transport puts what arrives. Neither call waits.
+pub trait Inbox: Send + Sync {
+    /// A packet arrived. If the node is too far behind, it is dropped.
+    fn deliver(&self, packet: Packet);
+
+    /// The newest connection on which `peer` sent control packets has closed, so it may be dead.
+    /// This only makes elections start sooner, and a transport need not report it.
+    fn link_closed(&self, peer: NodeId);
+}

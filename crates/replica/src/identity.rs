@@ -1,0 +1,69 @@
+use regnal_core::{LoggedTime, Member, NodeId};
+use std::{fmt, sync::Arc};
+
+/// Names a cluster. It is drawn at random by the founder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClusterId(pub u64);
+
+/// Counts a cluster's lives. It leads every position, so that fencing tokens keep rising when the
+/// data moves to a new cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Epoch(pub u64);
+
+/// Numbers the attempts to found a cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ballot(pub u64);
+
+/// An attempt to found a cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Proposal {
+    /// Higher than any that its founders had promised.
+    pub ballot: Ballot,
+    /// The first voters, in order of name. The first is the founder.
+    pub founders: Vec<Member>,
+}
+
+/// How a cluster began. It never changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Charter {
+    /// The cluster's id.
+    pub id: ClusterId,
+    /// Its epoch.
+    pub epoch: Epoch,
+    /// Where logged time starts.
+    pub founded_at: LoggedTime,
+    /// The proposal that all its founders promised.
+    pub proposal: Proposal,
+}
+
+/// Whose store this is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// The store's id.
+    pub id: NodeId,
+    /// The node's name.
+    pub name: Arc<str>,
+    /// The name of the state machine whose bytes it holds.
+    pub machine: Arc<str>,
+    /// Where it stands with its cluster.
+    pub allegiance: Allegiance,
+}
+
+/// Where a store stands with its cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Allegiance {
+    /// It has none yet. It may have promised to found one.
+    Empty(Option<Proposal>),
+    /// It belongs to this one.
+    Member(Charter),
+    /// The cluster removed or replaced it.
+    Retired(Charter),
+    /// It was found to lack entries that it had acknowledged.
+    WentBack(Charter),
+}
+
+impl fmt::Display for ClusterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
