@@ -1,5 +1,10 @@
 //! Where a node keeps what it must not lose.
 
+mod contract;
+mod memory;
+
+pub use memory::{MemorySnapshots, MemoryStore};
+
 use crate::Identity;
 use regnal_clock::Time;
 use regnal_core::{Entry, FileNumber, HardState, Index, LogPosition, LogWrite, Snapshot};
