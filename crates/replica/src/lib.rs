@@ -7,6 +7,7 @@ mod record;
 mod request;
 mod status;
 pub mod store;
+pub mod wire;
 
 pub use batch::{Batch, BatchBuilder, MAX_BATCH_BYTES, MAX_COMMAND_BYTES, MAX_KEY_BYTES, TornBatch};
 pub use identity::{Allegiance, Ballot, Charter, ClusterId, Epoch, Identity, Proposal};

@@ -1,0 +1,119 @@
+//! Requests and responses.
+
+use super::check::{index, name, present, request_batch, session};
+use super::{Convert, WireError, admin, proto};
+use crate::{Batch, Cause, Freshness, Request, Response, SealedBatch};
+use proto::{Empty, operation::Kind as Operation};
+
+impl Convert for Request {
+    type Proto = proto::Request;
+
+    fn to_proto(&self) -> Self::Proto {
+        use proto::request::Kind;
+        let operation = |kind| Kind::Operation(proto::Operation { kind: Some(kind) });
+        let kind = match self {
+            Request::Open => operation(Operation::Open(Empty {})),
+            Request::Close(session) => operation(Operation::Close(session.0.0)),
+            Request::Write(batch) => operation(Operation::Write(batch.to_proto())),
+            Request::Read { queries, freshness } => operation(match freshness {
+                Freshness::Linearizable => Operation::Read(queries.bytes().clone()),
+                Freshness::Stale => Operation::ReadStale(queries.bytes().clone()),
+            }),
+            Request::ReadIndex => operation(Operation::ReadIndex(Empty {})),
+            Request::Change { change, repeated } => Kind::Change(admin::change_to_proto(change, *repeated)),
+            Request::Transfer(to) => Kind::Transfer(proto::TransferRequest { to: to[..].into() }),
+        };
+        proto::Request { kind: Some(kind) }
+    }
+
+    fn from_proto(request: Self::Proto) -> Result<Self, WireError> {
+        use proto::request::Kind;
+        let read = |queries, freshness| Ok(Request::Read { queries: request_batch(queries)?, freshness });
+        match present("kind of a request", request.kind)? {
+            Kind::Operation(operation) => match present("kind of an operation", operation.kind)? {
+                Operation::Open(_) => Ok(Request::Open),
+                Operation::Close(id) => session(id).map(Request::Close),
+                Operation::Write(batch) => SealedBatch::from_proto(batch).map(Request::Write),
+                Operation::Read(queries) => read(queries, Freshness::Linearizable),
+                Operation::ReadStale(queries) => read(queries, Freshness::Stale),
+                Operation::ReadIndex(_) => Ok(Request::ReadIndex),
+            },
+            Kind::Change(change) => admin::change_from_proto(change),
+            Kind::Transfer(transfer) => name(transfer.to).map(Request::Transfer),
+        }
+    }
+}
+
+impl Convert for Response {
+    type Proto = proto::Response;
+
+    fn to_proto(&self) -> Self::Proto {
+        use proto::response::{Answers, Kind};
+        let kind = match self {
+            Response::Opened(session) => Kind::Opened(session.0.0),
+            Response::Replies(replies) => Kind::Replies(replies.bytes().clone()),
+            Response::Answers { at, answers } => Kind::Answers(Answers { at: at.0, answers: answers.bytes().clone() }),
+            Response::ReadIndex(index) => Kind::ReadIndex(index.0),
+            Response::Done => Kind::Done(Empty {}),
+            Response::Refused(cause) => Kind::Refused(cause.to_proto()),
+            Response::Lost(cause) => Kind::Lost(cause.to_proto()),
+        };
+        proto::Response { kind: Some(kind) }
+    }
+
+    fn from_proto(response: Self::Proto) -> Result<Self, WireError> {
+        use proto::response::Kind;
+        Ok(match present("kind of a response", response.kind)? {
+            Kind::Opened(id) => Response::Opened(session(id)?),
+            Kind::Replies(replies) => Response::Replies(Batch::checked(replies)?),
+            Kind::Answers(read) => Response::Answers { at: index(read.at)?, answers: Batch::checked(read.answers)? },
+            Kind::ReadIndex(at) => Response::ReadIndex(index(at)?),
+            Kind::Done(_) => Response::Done,
+            Kind::Refused(cause) => Response::Refused(Cause::from_proto(cause)?),
+            Kind::Lost(cause) => Response::Lost(Cause::from_proto(cause)?),
+        })
+    }
+}
+
+impl Convert for Cause {
+    type Proto = proto::Cause;
+
+    fn to_proto(&self) -> Self::Proto {
+        use proto::cause::{Kind, TooLarge};
+        let kind = match self {
+            Cause::NotJoined => Kind::NotJoined(Empty {}),
+            Cause::NoLeader => Kind::NoLeader(Empty {}),
+            Cause::LeaderChanged => Kind::LeaderChanged(Empty {}),
+            Cause::Overloaded => Kind::Overloaded(Empty {}),
+            Cause::TimedOut => Kind::TimedOut(Empty {}),
+            Cause::Unreachable(why) => Kind::Unreachable(why.clone()),
+            Cause::Stopped => Kind::Stopped(Empty {}),
+            Cause::SessionExpired => Kind::SessionExpired(Empty {}),
+            &Cause::TooLarge { size, limit } => Kind::TooLarge(TooLarge { size, limit }),
+            Cause::Invalid(why) => Kind::Invalid(why.clone()),
+            Cause::NotReady(why) => Kind::NotReady(why.clone()),
+            Cause::KeyReused => Kind::KeyReused(Empty {}),
+            Cause::KeyTableFull => Kind::KeyTableFull(Empty {}),
+        };
+        proto::Cause { kind: Some(kind) }
+    }
+
+    fn from_proto(cause: Self::Proto) -> Result<Self, WireError> {
+        use proto::cause::{Kind, TooLarge};
+        Ok(match present("kind of a cause", cause.kind)? {
+            Kind::NotJoined(_) => Cause::NotJoined,
+            Kind::NoLeader(_) => Cause::NoLeader,
+            Kind::LeaderChanged(_) => Cause::LeaderChanged,
+            Kind::Overloaded(_) => Cause::Overloaded,
+            Kind::TimedOut(_) => Cause::TimedOut,
+            Kind::Unreachable(why) => Cause::Unreachable(why),
+            Kind::Stopped(_) => Cause::Stopped,
+            Kind::SessionExpired(_) => Cause::SessionExpired,
+            Kind::TooLarge(TooLarge { size, limit }) => Cause::TooLarge { size, limit },
+            Kind::Invalid(why) => Cause::Invalid(why),
+            Kind::NotReady(why) => Cause::NotReady(why),
+            Kind::KeyReused(_) => Cause::KeyReused,
+            Kind::KeyTableFull(_) => Cause::KeyTableFull,
+        })
+    }
+}
