@@ -1,5 +1,6 @@
 //! Where a node keeps what it must not lose.
 
+pub mod conformance;
 mod contract;
 mod memory;
 
