@@ -1,0 +1,88 @@
+//! The store: a database, its mark and its snapshot files, in a locked folder.
+
+use crate::{
+    database::Database,
+    error::{Context, failed},
+    folder::Folder,
+    mark::{MarkFile, Marker, StoreId},
+    snapshots::Snapshots,
+};
+use regnal_core::{Entry, Index};
+use regnal_replica::store::{LogStore, SnapshotStore, StoreError, Stored, Write};
+use std::{fs, io, path::Path, sync::Arc};
+
+const DATABASE: &str = "log";
+const MARK: &str = "mark";
+const SNAPSHOTS: &str = "snapshots";
+
+/// A [`LogStore`] in a folder on disk. Dropping it closes it.
+///
+/// Once a write has failed, so does every later call, until the store is opened again.
+#[derive(Debug)]
+pub struct RocksStore {
+    database: Database,
+    marker: Marker,
+    snapshots: Arc<Snapshots>,
+    failure: Option<String>,
+    /// Last, so that it stays locked until the rest is closed.
+    _folder: Folder,
+}
+
+impl RocksStore {
+    /// Opens the store in `dir`, or creates one if `dir` is missing or empty.
+    ///
+    /// A store that has lost a synced write is refused as [`StoreError::Damaged`], and left as it was. Also refused
+    /// are a folder that is in use, one that holds other things and no store, and a store of a newer format.
+    pub fn open(dir: impl AsRef<Path>) -> Result<RocksStore, StoreError> {
+        let folder = Folder::lock(dir.as_ref())?;
+        let path = folder.store(create)?;
+        let mark_file = MarkFile::open(&path.join(MARK))?;
+        let database = Database::open(&path.join(DATABASE), mark_file.mark())?;
+        let snapshots = Snapshots { folder: path.join(SNAPSHOTS) };
+        if !snapshots.folder.try_exists().cannot("read", &snapshots.folder)? {
+            return Err(StoreError::Damaged(format!("the folder {} is missing", snapshots.folder.display())));
+        }
+        let marker = Marker::start(mark_file)?;
+        // The node will vouch for all that it finds, even a write that it never got to acknowledge.
+        marker.record(database.records().mark.writes)?;
+        Ok(RocksStore { database, marker, snapshots: Arc::new(snapshots), failure: None, _folder: folder })
+    }
+
+    fn check_usable(&self) -> Result<(), StoreError> {
+        self.failure.as_ref().map_or(Ok(()), |cause| Err(failed(format!("the store has stopped: {cause}"))))
+    }
+
+    fn write_and_mark(&mut self, writes: &[Write]) -> Result<(), StoreError> {
+        self.database.write(writes)?;
+        Ok(self.marker.record(self.database.records().mark.writes)?)
+    }
+}
+
+fn create(path: &Path) -> Result<(), StoreError> {
+    let mut id = StoreId([0; _]);
+    getrandom::fill(&mut id.0).map_err(io::Error::from)?;
+    let snapshots = path.join(SNAPSHOTS);
+    fs::create_dir(&snapshots).cannot("create", &snapshots)?;
+    Ok(MarkFile::create(&path.join(MARK), Database::create(&path.join(DATABASE), id)?)?)
+}
+
+impl LogStore for RocksStore {
+    fn stored(&mut self) -> Result<Stored, StoreError> {
+        self.check_usable()?;
+        Ok(self.database.records().stored.clone())
+    }
+
+    fn write(&mut self, writes: &[Write]) -> Result<(), StoreError> {
+        self.check_usable()?;
+        self.write_and_mark(writes).inspect_err(|error| self.failure = Some(error.to_string()))
+    }
+
+    fn entries(&mut self, first: Index, last: Index, max_bytes: usize) -> Result<Vec<Entry>, StoreError> {
+        self.check_usable()?;
+        self.database.entries(first, last, max_bytes)
+    }
+
+    fn snapshots(&self) -> Arc<dyn SnapshotStore> {
+        self.snapshots.clone()
+    }
+}
