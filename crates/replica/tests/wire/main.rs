@@ -1,0 +1,5 @@
+//! The wire and disk formats.
+
+mod properties;
+mod refusals;
+mod values;
