@@ -548,7 +548,10 @@ impl Role {
 pub struct Pulse {
     /// How many packets have arrived on this stream.
     #[prost(uint64, tag = "1")]
-    pub received: u64,
+    pub packets: u64,
+    /// How many bytes have arrived on its connection, so that one long packet shows progress too.
+    #[prost(uint64, tag = "2")]
+    pub bytes: u64,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Packet {

@@ -1,0 +1,47 @@
+//! The generated code is committed, so that users need no `protoc`.
+//! After changing `proto/`, rewrite it with `REGENERATE=1 cargo test -p regnal-grpc generated`.
+
+use std::{env, fs, path::Path};
+use tonic_prost_build::{Config, configure};
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const HEADER: &str = "// @generated from proto/regnal/v1 by `REGENERATE=1 cargo test -p regnal-grpc generated`.\n";
+
+/// The messages that `wire::List` stands in for.
+const LISTS: &str = "Entries Peers Members Seats Steps FollowerStatuses SessionStates KeptReplies KeyedReplies";
+
+fn check(file: &str, services: bool, mut config: Config) {
+    let root = Path::new(ROOT);
+    let descriptors = protox::compile(["regnal/v1/raft.proto"], [root.join("proto")]).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    if services {
+        config.service_generator(configure().build_transport(false).service_generator());
+    }
+    config.out_dir(folder.path()).compile_fds(descriptors).unwrap();
+    let code = HEADER.to_owned() + &fs::read_to_string(folder.path().join("regnal.v1.rs")).unwrap();
+    if env::var_os("REGENERATE").is_some() {
+        fs::write(root.join(file), &code).unwrap();
+    }
+    assert!(fs::read_to_string(root.join(file)).unwrap() == code, "{file} is stale: run again with REGENERATE=1");
+}
+
+#[test]
+fn messages_match_the_proto_files() {
+    let mut config = Config::new();
+    config.bytes(["."]);
+    // Rare and large, so they would make every packet and entry larger.
+    for field in ["Entry.payload.membership", "Raft.body.offer", "Packet.Greeting.report"] {
+        config.boxed(format!(".regnal.v1.{field}"));
+    }
+    for list in LISTS.split(' ') {
+        config.extern_path(format!(".regnal.v1.{list}"), format!("crate::wire::list::named::{list}"));
+    }
+    check("crates/replica/src/wire/proto.rs", false, config);
+}
+
+#[test]
+fn services_match_the_proto_files() {
+    let mut config = Config::new();
+    config.extern_path(".regnal.v1", "::regnal_replica::wire::proto");
+    check("crates/grpc/src/services.rs", true, config);
+}
