@@ -3,9 +3,6 @@
 use crate::search::{Mode, Plan, Search, Status};
 use crate::{Call, Model, Operation};
 
-/// The exact search runs alone until it has backed up this often, which most never do.
-const HEAD_START: u64 = 20_000;
-
 pub(crate) enum Progress {
     Linearizable,
     Violated,
@@ -66,7 +63,8 @@ impl<M: Model> KeyCheck<M> {
 impl<M: Model> Searches<M> {
     /// Makes one move in whichever search has had fewer steps.
     fn advance(&mut self, steps_left: &mut u64, memory: usize) -> Progress {
-        if self.relaxed_is_owed && self.exact.retreats > HEAD_START {
+        // Most exact searches finish alone, having retreated less than once for each operation.
+        if self.relaxed_is_owed && self.exact.retreats > self.plan.required.len() {
             self.relaxed_is_owed = false;
             self.relaxed = Some(Search::new(&self.plan, Mode::Relaxed));
         }

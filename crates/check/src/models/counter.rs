@@ -47,7 +47,10 @@ impl Model for Counter {
             can_fall: adds.iter().any(|add| add.delta < 0),
             has_unknown_adds: adds.iter().any(|add| add.delta != 0 && add.total.is_none()),
         };
-        totals_are_covered(calls).then_some((counter, adds))
+        let is_monotone = !(counter.can_rise && counter.can_fall);
+        let direction = if counter.can_fall { -1 } else { 1 };
+        let is_plausible = totals_are_covered(calls) && (!is_monotone || totals_are_in_order(calls, direction));
+        is_plausible.then_some((counter, adds))
     }
 
     fn initial(&self) -> i128 {
@@ -86,5 +89,22 @@ fn totals_are_covered(calls: &[Call<Add>]) -> bool {
     calls.iter().filter_map(|call| call.acknowledged.zip(call.request.total)).all(|(line, total)| {
         let (lowest, highest) = bounds[calls.partition_point(|call| call.invoked < line)];
         (lowest..=highest).contains(&i128::from(total))
+    })
+}
+
+/// A counter that moves in one direction passes each total once, so the totals alone fix the order of the
+/// acknowledged operations. Whether that order respects real time, and counts no stretch twice.
+fn totals_are_in_order(calls: &[Call<Add>], direction: i128) -> bool {
+    let stretch = |call: &Call<Add>| {
+        let (before, after) = (call.request.total_before()?, i128::from(call.request.total?));
+        Some((before * direction, after * direction, call.invoked, call.acknowledged?))
+    };
+    let mut stretches: Vec<_> = calls.iter().filter_map(stretch).collect();
+    stretches.sort_unstable();
+    let (mut reached, mut latest_invocation) = (0, 0);
+    stretches.into_iter().all(|(before, after, invoked, acknowledged)| {
+        let fits = reached <= before && latest_invocation < acknowledged;
+        (reached, latest_invocation) = (after, latest_invocation.max(invoked));
+        fits
     })
 }

@@ -7,12 +7,14 @@ mod dead_ends;
 mod frontier;
 mod moves;
 mod plan;
+mod restarts;
 
 pub(crate) use plan::Plan;
 
 use crate::Model;
 use dead_ends::{DeadEnds, Position};
 use frontier::Frontier;
+use restarts::Restarts;
 
 /// What a move costs besides the operations that it weighs, so that steps keep roughly in line with time.
 const STEPS_PER_MOVE: u64 = 10;
@@ -83,8 +85,9 @@ pub(crate) struct Search<M: Model> {
     used: Vec<u32>,
     unknown_count: usize,
     dead_ends: DeadEnds<M::State>,
+    restarts: Restarts,
     pub(crate) steps: u64,
-    pub(crate) retreats: u64,
+    pub(crate) retreats: usize,
     /// Some path has placed every operation acknowledged before this line.
     pub(crate) furthest_deadline: usize,
 }
@@ -109,6 +112,7 @@ impl<M: Model> Search<M> {
             used: vec![0; plan.pools.len()],
             unknown_count: plan.pools.iter().map(|pool| pool.invoked.len()).sum(),
             dead_ends: DeadEnds::new(),
+            restarts: Restarts::new(plan.pools.len(), plan.required.len()),
             steps: 0,
             retreats: 0,
             furthest_deadline: 0,
@@ -145,7 +149,9 @@ impl<M: Model> Search<M> {
         let (kind, unknown_run) = match next {
             Move::Required(operation) => {
                 self.frontier.place(plan, operation);
-                self.furthest_deadline = self.furthest_deadline.max(self.frontier.deadline(plan));
+                let deadline = self.frontier.deadline(plan);
+                self.furthest_deadline = self.furthest_deadline.max(deadline);
+                self.restarts.note_deadline(deadline);
                 (plan.kind_of(operation), 0)
             }
             Move::Unknown(pool) => {
@@ -216,6 +222,19 @@ impl<M: Model> Search<M> {
         }
         self.top_mut().dry_pools = dry_pools;
         self.retreat(plan);
+        if self.mode == Mode::Exact && !self.frames.is_empty() && self.restarts.is_due() {
+            self.start_over(plan);
+        }
+    }
+
+    /// The dead ends found so far stay dead.
+    fn start_over(&mut self, plan: &Plan<M>) {
+        while self.frames.len() > 1 {
+            self.top_mut().dry_pools.clear();
+            self.retreat(plan);
+        }
+        self.moves.clear();
+        self.top_mut().stage = Stage::Required;
     }
 
     fn retreat(&mut self, plan: &Plan<M>) {

@@ -30,7 +30,15 @@ impl<M: Model> Search<M> {
             // Of equal actions, the one due first goes first.
             if !ranked.iter().any(|&(_, other)| std::ptr::eq(plan.kind_of(other), kind)) {
                 let is_due = operation == self.frontier.open[0];
-                ranked.push((if is_due || self.suits_due(plan, &next) { 0 } else { 1 }, operation));
+                // A swap may not get another chance, while other actions fit anywhere.
+                let rank = if kind.needs.is_some() {
+                    0
+                } else if is_due || self.suits_due(plan, &next) {
+                    1
+                } else {
+                    2
+                };
+                ranked.push((rank, operation));
             }
         }
         ranked.sort_by_key(|&(rank, _)| rank);
@@ -55,25 +63,34 @@ impl<M: Model> Search<M> {
             if pool.invoked[0] > deadline
                 || invoked.is_some_and(|invoked| invoked < not_before)
                 || (frame.follows_unknown() && kind.overwrites())
-                || kind.leaves.is_some_and(|state| self.frontier.is_spent(plan, state))
             {
                 continue;
             }
             let Some(next) = plan.model.step(&frame.state, &kind.action) else { continue };
-            if !self.keeps_open_reachable(plan, &next, &mut steps) || self.repeats_state(&next, &mut steps) {
+            let next_id = kind.leaves.or_else(|| plan.state_ids.get(&next).copied());
+            let is_useless =
+                next_id.map_or_else(|| plan.model.is_isolated(&next), |id| self.frontier.is_spent(plan, id));
+            if is_useless
+                || !self.keeps_open_reachable(plan, &next, &mut steps)
+                || self.repeats_state(&next, &mut steps)
+            {
                 continue;
             }
             let Some(invoked) = invoked else {
                 dry_pools.push(index);
                 continue;
             };
-            let is_needed = plan.state_ids.get(&next).is_some_and(|&state| self.frontier.is_needed(state));
-            // The oldest is the least likely to be wanted for something else later.
-            ranked.push((!self.suits_due(plan, &next), !is_needed, invoked, index));
+            let is_needed = next_id.is_some_and(|id| self.frontier.is_needed(id));
+            let scarcity = self.restarts.scarcity[index as usize];
+            // The oldest is the least likely to be wanted later. Where that guess has failed, the newest goes first,
+            // as the most likely to have taken effect here.
+            let age_rank = if scarcity == 0 { invoked } else { usize::MAX - invoked };
+            ranked.push((!self.suits_due(plan, &next), !is_needed, scarcity, age_rank, index));
         }
         ranked.sort_unstable_by_key(|&rank| Reverse(rank));
         self.steps += steps as u64;
         self.moves.extend(ranked.iter().map(|&(.., pool)| Move::Unknown(pool)));
+        self.restarts.note_dry(&dry_pools, deadline);
         self.blame(dry_pools);
     }
 

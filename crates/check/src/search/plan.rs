@@ -23,7 +23,7 @@ impl<M: Model> Kind<M> {
 
 /// An operation that must be placed between two lines.
 #[derive(Clone, Copy)]
-pub(super) struct Required {
+pub(crate) struct Required {
     pub(super) kind: usize,
     pub(super) invoked: usize,
     pub(super) deadline: usize,
@@ -48,7 +48,7 @@ pub(crate) struct Plan<M: Model> {
     pub(super) model: M,
     pub(super) kinds: Vec<Kind<M>>,
     /// In order of invocation.
-    pub(super) required: Vec<Required>,
+    pub(crate) required: Vec<Required>,
     pub(crate) pools: Vec<Pool>,
     pub(super) states: Vec<StateFacts>,
     pub(super) state_ids: HashMap<M::State, StateId>,

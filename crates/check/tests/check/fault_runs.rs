@@ -40,12 +40,41 @@ fn counter_of_ones() {
 
 #[test]
 fn counter_of_varied_deltas() {
-    passes_until_a_read_is_stale(Counter, 20, 10);
+    passes_until_a_read_is_stale(Counter, 50, 100);
+}
+
+/// With this seed, the first attempt spends an add that is missed too much later to retreat to.
+#[test]
+fn counter_that_needs_a_fresh_start() {
+    let workload =
+        Workload { model: Counter, operations: 20_000, clients: 50, keys: 1, values: 100, unknown: 0.03, seed: 4 };
+    assert_eq!(blamed_line(Counter, &history_of(&events_of(&workload)), BUDGET), None);
 }
 
 #[test]
 fn register_of_few_values() {
-    assert_eq!(blamed_line(Register, &history_of(&fault_run(Register, 10, 5)), BUDGET), None);
+    assert_eq!(blamed_line(Register, &history_of(&fault_run(Register, 50, 5)), BUDGET), None);
+}
+
+#[test]
+fn register_of_few_values_cannot_use_an_unknown_write_twice() {
+    let mut events = fault_run(Register, 5, 5);
+    let event = |kind, f, value: i64| json!({"process": 99, "type": kind, "f": f, "key": 0, "value": value});
+    for (f, outcome, value) in [("write", "info", 9), ("read", "ok", 9), ("write", "ok", 8), ("read", "ok", 9)] {
+        events.extend([event("invoke", f, value), event(outcome, f, value)]);
+    }
+    assert_eq!(blamed_line(Register, &history_of(&events), BUDGET), Some(events.len()));
+}
+
+/// The value is written twice, so only a search of everything before the read can refute it.
+#[test]
+fn register_of_few_values_cannot_read_an_overwritten_one() {
+    let mut events = fault_run(Register, 5, 5);
+    let event = |kind, f, value: i64| json!({"process": 99, "type": kind, "f": f, "key": 0, "value": value});
+    for (f, value) in [("write", 9), ("write", 8), ("read", 9), ("write", 9)] {
+        events.extend([event("invoke", f, value), event("ok", f, value)]);
+    }
+    assert_eq!(blamed_line(Register, &history_of(&events), Budget::default()), Some(events.len() - 2));
 }
 
 /// Sixty unknown adds of even deltas, then an odd total: only trying the sums shows that none fits.
