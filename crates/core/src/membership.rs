@@ -166,3 +166,15 @@ impl Membership {
         self.seats.iter().filter(move |seat| wanted(seat.standing)).map(|seat| seat.member.id)
     }
 }
+
+impl std::fmt::Display for Standing {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Standing::Voter => "voter",
+            Standing::Learner => "learner",
+            Standing::Promoting => "promoting",
+            Standing::Demoting => "demoting",
+            Standing::Leaving => "leaving",
+        })
+    }
+}

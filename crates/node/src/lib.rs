@@ -1,3 +1,14 @@
-//! Runs a Regnal replica on tokio.
+//! Runs a Regnal replica on tokio, over any store and any transport. Start at [`Node`].
 
+pub mod calls;
+mod clock;
+mod driver;
+mod error;
+mod node;
+mod raw;
 pub mod transport;
+
+pub use clock::Clock;
+pub use error::{ReadError, WriteError};
+pub use node::Node;
+pub use raw::RawNode;

@@ -1,4 +1,4 @@
-use regnal_core::{LoggedTime, Member, NodeId};
+use regnal_core::{Checkpoint, LogPosition, LoggedTime, Member, Membership, NodeId};
 use std::{fmt, sync::Arc};
 
 /// Names a cluster. It is drawn at random by the founder.
@@ -65,5 +65,30 @@ pub enum Allegiance {
 impl fmt::Display for ClusterId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}", self.0)
+    }
+}
+
+impl Allegiance {
+    /// How its cluster began, if it has one.
+    pub fn charter(&self) -> Option<&Charter> {
+        match self {
+            Allegiance::Empty(_) => None,
+            Allegiance::Member(charter) | Allegiance::Retired(charter) | Allegiance::WentBack(charter) => Some(charter),
+        }
+    }
+}
+
+impl Charter {
+    /// The state of the log before its first entry.
+    pub fn checkpoint(&self) -> Checkpoint {
+        let membership = Arc::new(Membership::of_voters(self.proposal.founders.iter().cloned()));
+        Checkpoint { last: LogPosition::default(), time: self.founded_at, membership }
+    }
+}
+
+impl Epoch {
+    /// The epoch of a cluster that begins at `time`: its Unix time in seconds.
+    pub fn at(time: LoggedTime) -> Epoch {
+        Epoch(time.since(LoggedTime(0)).as_secs())
     }
 }

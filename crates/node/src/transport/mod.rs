@@ -1,5 +1,9 @@
 //! How packets get from one node to another.
 
+mod memory;
+
+pub use memory::{MemoryNetwork, MemoryTransport};
+
 use regnal_core::NodeId;
 use regnal_replica::Packet;
 use std::{pin::Pin, sync::Arc};
@@ -18,6 +22,20 @@ pub trait Transport: Send + 'static {
     /// Gives queued packets a moment to leave, closes every link and frees this node's address.
     /// Dropping the transport does the same without waiting.
     fn close(self: Box<Self>) -> Pin<Box<dyn Future<Output = ()> + Send>>;
+}
+
+impl Transport for Box<dyn Transport> {
+    fn start(&mut self, inbox: Arc<dyn Inbox>) {
+        (**self).start(inbox);
+    }
+
+    fn send(&mut self, address: &Arc<str>, packet: Packet) {
+        (**self).send(address, packet);
+    }
+
+    fn close(self: Box<Self>) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        (*self).close()
+    }
 }
 
 /// Where a transport puts what arrives. Neither call waits.

@@ -1,0 +1,206 @@
+//! The one task that owns a replica. It decides nothing: it moves bytes and time.
+
+mod mailbox;
+mod status;
+mod workers;
+
+pub(crate) use mailbox::{Event, Mailbox};
+pub(crate) use workers::Workers;
+
+use crate::Clock;
+use crate::calls::Dispatcher;
+use crate::transport::Transport;
+use regnal_core::Moment;
+use regnal_replica::{Attempt, Caller, Effect, Fault, Input, Replica, Response, Status};
+use status::Publisher;
+use std::task::Poll;
+use std::{collections::BTreeMap, future::poll_fn, sync::Arc, time::Duration};
+use tokio::sync::{oneshot, watch};
+use workers::DiskJob;
+
+/// How often results that come at once are fed back before other tasks get a turn.
+const ROUNDS_PER_TURN: usize = 16;
+
+pub(crate) struct Parts {
+    pub(crate) replica: Replica,
+    pub(crate) clock: Clock,
+    pub(crate) mailbox: Arc<Mailbox>,
+    pub(crate) dispatcher: Dispatcher,
+    pub(crate) transport: Box<dyn Transport>,
+    pub(crate) workers: Workers,
+    /// How long the node's own calls get to finish when it shuts down.
+    pub(crate) drain_timeout: Duration,
+}
+
+struct Driver {
+    parts: Parts,
+    publisher: Publisher,
+    askers: BTreeMap<Caller, Asker>,
+    last_caller: Caller,
+    drain: Drain,
+    has_failed: bool,
+    result: Option<Result<(), Fault>>,
+}
+
+/// Who waits for a response.
+enum Asker {
+    OwnSession(Attempt),
+    Remote(oneshot::Sender<Response>),
+}
+
+#[derive(Clone, Copy)]
+enum Drain {
+    NotAsked,
+    Until(Moment),
+    Over,
+}
+
+/// Runs the node until it stops, and its store and address are free again.
+pub(crate) async fn run(parts: Parts, status: watch::Sender<Status>) -> Result<(), Fault> {
+    let _closes_even_on_a_panic = CloseOnDrop(parts.mailbox.clone());
+    let publisher = Publisher::new(status);
+    let mut driver = Driver {
+        parts,
+        publisher,
+        askers: BTreeMap::new(),
+        last_caller: Caller(0),
+        drain: Drain::NotAsked,
+        has_failed: false,
+        result: None,
+    };
+    let mut events = Vec::new();
+    let result = loop {
+        let has_more = driver.turn(&mut events);
+        if let Some(result) = driver.result.take() {
+            break result;
+        }
+        if has_more {
+            tokio::task::yield_now().await;
+        }
+        tokio::task::consume_budget().await;
+        poll_fn(|context| {
+            let Parts { mailbox, dispatcher, .. } = &driver.parts;
+            if mailbox.poll_take(context, &mut events) || has_more || dispatcher.poll_news(context) {
+                return Poll::Ready(());
+            }
+            let deadline = driver.next_deadline();
+            if driver.parts.clock.poll_alarm(context, deadline) { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    };
+    driver.publisher.publish(&driver.parts.replica);
+    let Driver { parts: Parts { mailbox, dispatcher, transport, workers, .. }, askers, publisher, .. } = driver;
+    mailbox.close();
+    drop((dispatcher, askers, publisher));
+    let _ = tokio::join!(transport.close(), tokio::task::spawn_blocking(|| workers.finish()));
+    result
+}
+
+struct CloseOnDrop(Arc<Mailbox>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Driver {
+    /// Says whether there is more to do at once.
+    fn turn(&mut self, events: &mut Vec<Event>) -> bool {
+        let now = self.parts.clock.now();
+        self.parts.replica.set_time(now);
+        events.drain(..).for_each(|event| self.handle_event(event));
+        let mut has_more = true;
+        for _ in 0..ROUNDS_PER_TURN {
+            if !has_more || self.result.is_some() {
+                break;
+            }
+            self.parts.dispatcher.flush(now);
+            while let Some((attempt, request)) = self.parts.dispatcher.poll_request() {
+                let caller = self.enrol(Asker::OwnSession(attempt));
+                self.parts.replica.handle(Input::CheckedRequest(caller, request));
+            }
+            self.drain_if_closed(now);
+            self.parts.replica.flush();
+            has_more = false;
+            while let Some(effect) = self.parts.replica.poll_effect() {
+                has_more |= self.carry_out(effect);
+            }
+        }
+        self.publisher.update(now, &self.parts.replica);
+        has_more
+    }
+
+    fn handle_event(&mut self, event: Event) {
+        match event {
+            Event::Input(input) => {
+                if let Input::Done(_) = input {
+                    self.parts.workers.note_applied();
+                }
+                self.parts.replica.handle(input);
+            }
+            Event::Attempt(request, sender) => {
+                let caller = self.enrol(Asker::Remote(sender));
+                self.parts.replica.handle(Input::CheckedRequest(caller, request));
+            }
+            Event::Status(sender) => drop(sender.send(self.parts.replica.status())),
+            Event::Abort => self.result = Some(Ok(())),
+        }
+    }
+
+    fn enrol(&mut self, asker: Asker) -> Caller {
+        self.last_caller.0 += 1;
+        self.askers.insert(self.last_caller, asker);
+        self.last_caller
+    }
+
+    /// Once the callers are closed, lets their calls finish and then shuts the replica down.
+    fn drain_if_closed(&mut self, now: Moment) {
+        if matches!(self.drain, Drain::NotAsked) && self.parts.dispatcher.is_closed() {
+            self.drain = Drain::Until(now + self.parts.drain_timeout);
+        }
+        if matches!(self.drain, Drain::Until(until) if now >= until || self.parts.dispatcher.is_finished()) {
+            self.drain = Drain::Over;
+            self.parts.replica.handle(Input::Shutdown);
+        }
+    }
+
+    /// Says whether that left the replica or the session with something to flush.
+    fn carry_out(&mut self, effect: Effect) -> bool {
+        let Parts { replica, dispatcher, transport, workers, .. } = &mut self.parts;
+        let mut is_session_stirred = false;
+        let mut result = None;
+        match effect {
+            // After a failure nothing more may reach the store.
+            Effect::Write(..) if self.has_failed => {}
+            Effect::Send(address, packet) => transport.send(&address, packet),
+            Effect::Write(number, write) => result = workers.run_on_disk(DiskJob::Write(number, write)),
+            Effect::Load(load) => result = workers.run_on_disk(DiskJob::Load(load)),
+            Effect::Run(job) => result = workers.apply(job),
+            Effect::File(job) => workers.run_on_files(job),
+            Effect::Save(save) => result = workers.save(save).err().map(Input::Failed),
+            Effect::Respond(caller, response) => {
+                match self.askers.remove(&caller).expect("each request is answered once") {
+                    Asker::Remote(sender) => drop(sender.send(response)),
+                    Asker::OwnSession(attempt) => {
+                        dispatcher.handle_response(attempt, response);
+                        is_session_stirred = true;
+                    }
+                }
+            }
+            Effect::Changed(_) => {
+                dispatcher.wake();
+                is_session_stirred = true;
+            }
+            Effect::Stop(stopped) => self.result = Some(stopped),
+        }
+        self.has_failed |= matches!(result, Some(Input::Failed(_)));
+        result.map(|input| replica.handle(input)).is_some() || is_session_stirred
+    }
+
+    fn next_deadline(&self) -> Moment {
+        let drain_at = if let Drain::Until(until) = self.drain { until } else { Moment::NEVER };
+        let Parts { replica, dispatcher, .. } = &self.parts;
+        replica.next_deadline().min(dispatcher.next_deadline()).min(self.publisher.next_deadline()).min(drain_at)
+    }
+}

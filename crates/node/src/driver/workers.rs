@@ -1,0 +1,220 @@
+//! Whatever can block runs on a thread of its own, and posts its result to the driver.
+
+use super::mailbox::Mailbox;
+use parking_lot::Mutex;
+use regnal_core::{FileNumber, Load, WriteNumber};
+use regnal_replica::store::{LogStore, SnapshotSink, SnapshotStore, Write};
+use regnal_replica::{Applier, Fault, FileJob, Files, Input, Job, Save};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
+
+pub(super) enum DiskJob {
+    Write(WriteNumber, Box<Write>),
+    Load(Load),
+}
+
+enum Disk {
+    Inline(Box<dyn LogStore>),
+    Thread(mpsc::Sender<DiskJob>),
+}
+
+pub(crate) struct Workers {
+    threads: Threads,
+    disk: Disk,
+    applier: Arc<Mutex<Applier>>,
+    is_quick: bool,
+    apply_jobs: mpsc::Sender<Job>,
+    /// Jobs that the apply thread has not yet reported on. A quick job must not overtake them.
+    apply_backlog: usize,
+    file_jobs: mpsc::Sender<FileJob>,
+    snapshots: Arc<dyn SnapshotStore>,
+}
+
+struct Threads {
+    mailbox: Arc<Mailbox>,
+    running: Vec<thread::JoinHandle<()>>,
+    is_stopped: Arc<AtomicBool>,
+}
+
+impl Threads {
+    fn spawn(&mut self, name: &str, work: impl FnOnce(&Mailbox, &AtomicBool) + Send + 'static) -> Result<(), Fault> {
+        let (mailbox, is_stopped, lost) =
+            (self.mailbox.clone(), self.is_stopped.clone(), format!("its {name} thread panicked"));
+        let guarded = move || {
+            if catch_unwind(AssertUnwindSafe(|| work(&mailbox, &is_stopped))).is_err() {
+                mailbox.post_input(Input::Failed(Fault::Interrupted(lost)));
+            }
+        };
+        let thread = thread::Builder::new().name(format!("regnal-{name}")).spawn(guarded);
+        self.running.retain(|thread| !thread.is_finished());
+        self.running.push(thread.map_err(|error| Fault::Interrupted(format!("a thread cannot start: {error}")))?);
+        Ok(())
+    }
+
+    /// Starts a thread that runs jobs one by one, until the node stops.
+    fn serve<J: Send + 'static>(
+        &mut self,
+        name: &str,
+        mut run: impl FnMut(J, &Mailbox) + Send + 'static,
+    ) -> Result<mpsc::Sender<J>, Fault> {
+        let (sender, jobs) = mpsc::channel();
+        self.spawn(name, move |mailbox, is_stopped| {
+            jobs.iter().take_while(|_| !is_stopped.load(Ordering::Acquire)).for_each(|job| run(job, mailbox));
+        })?;
+        Ok(sender)
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.is_stopped.store(true, Ordering::Release);
+    }
+}
+
+impl Workers {
+    pub(crate) fn start(mailbox: Arc<Mailbox>, store: Box<dyn LogStore>, applier: Applier) -> Result<Workers, Fault> {
+        let mut threads = Threads { mailbox, running: Vec::new(), is_stopped: Arc::default() };
+        let (snapshots, is_quick) = (store.snapshots(), applier.spec().quick);
+        let applier = Arc::new(Mutex::new(applier));
+        let shared_applier = applier.clone();
+        let apply_jobs = threads.serve("apply", move |job, mailbox| {
+            let done = shared_applier.lock().run(job);
+            mailbox.post_input(Input::Done(done));
+        })?;
+        let mut files = Files::new(snapshots.clone());
+        let file_jobs =
+            threads.serve("files", move |job, mailbox| mailbox.post_input(Input::FileDone(files.run(job))))?;
+        let disk = if store.blocks() {
+            let (sender, jobs) = mpsc::channel();
+            threads.spawn("disk", move |mailbox, is_stopped| run_disk(store, &jobs, mailbox, is_stopped))?;
+            Disk::Thread(sender)
+        } else {
+            Disk::Inline(store)
+        };
+        Ok(Workers { threads, disk, applier, is_quick, apply_jobs, apply_backlog: 0, file_jobs, snapshots })
+    }
+
+    /// Gives the result if the job ran at once. A send fails only if its thread has posted a failure.
+    pub(super) fn run_on_disk(&mut self, job: DiskJob) -> Option<Input> {
+        match (&mut self.disk, job) {
+            (Disk::Inline(store), DiskJob::Write(number, write)) => {
+                Some(sync(&mut **store, number, std::slice::from_ref(&write)))
+            }
+            (Disk::Inline(store), DiskJob::Load(request)) => Some(load(&mut **store, request)),
+            (Disk::Thread(jobs), job) => jobs.send(job).ok().and(None),
+        }
+    }
+
+    /// Gives the result if the job ran at once.
+    pub(super) fn apply(&mut self, job: Job) -> Option<Input> {
+        if self.is_quick && self.apply_backlog == 0 && matches!(job, Job::Apply(..) | Job::Query(..)) {
+            return Some(Input::Done(self.applier.lock().run(job)));
+        }
+        self.apply_backlog += 1;
+        self.apply_jobs.send(job).ok().and(None)
+    }
+
+    /// The apply thread's result for a job has reached the driver.
+    pub(super) fn note_applied(&mut self) {
+        self.apply_backlog -= 1;
+    }
+
+    pub(super) fn run_on_files(&mut self, job: FileJob) {
+        let _ = self.file_jobs.send(job);
+    }
+
+    pub(super) fn save(&mut self, save: Box<Save>) -> Result<(), Fault> {
+        let store = Stoppable { inner: self.snapshots.clone(), is_stopped: self.threads.is_stopped.clone() };
+        self.threads.spawn("save", move |mailbox, _| mailbox.post_input(Input::FileDone(save.run(&store))))
+    }
+
+    /// Blocks until every thread has ended and the store is closed.
+    pub(super) fn finish(mut self) {
+        let running = std::mem::take(&mut self.threads.running);
+        drop(self);
+        running.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+fn sync(store: &mut dyn LogStore, last: WriteNumber, writes: &[Write]) -> Input {
+    store.write(writes).map_or_else(|error| Input::Failed(error.into()), |()| Input::Synced(last))
+}
+
+fn load(store: &mut dyn LogStore, load: Load) -> Input {
+    let entries = store.entries(load.first, load.last, load.max_bytes);
+    entries.map_or_else(|error| Input::Failed(error.into()), |entries| Input::Loaded(load, entries))
+}
+
+/// Group commit: all the writes that queued up during one sync share the next.
+fn run_disk(mut store: Box<dyn LogStore>, jobs: &mpsc::Receiver<DiskJob>, mailbox: &Mailbox, is_stopped: &AtomicBool) {
+    let (mut writes, mut loads) = (Vec::new(), Vec::new());
+    for first in jobs.iter().take_while(|_| !is_stopped.load(Ordering::Acquire)) {
+        let mut last = None;
+        for job in std::iter::once(first).chain(jobs.try_iter()) {
+            match job {
+                DiskJob::Load(request) => loads.push(request),
+                DiskJob::Write(number, write) => {
+                    last = Some(number);
+                    writes.push(*write);
+                }
+            }
+        }
+        if let Some(last) = last {
+            let result = sync(&mut *store, last, &writes);
+            let has_failed = matches!(result, Input::Failed(_));
+            mailbox.post_input(result);
+            if has_failed {
+                // A later write could succeed, and would be taken to cover this one.
+                return;
+            }
+            writes.clear();
+        }
+        loads.drain(..).for_each(|request| mailbox.post_input(load(&mut *store, request)));
+    }
+}
+
+/// Fails a long save once the node stops, so that stopping need not wait for it.
+struct Stoppable<T> {
+    inner: T,
+    is_stopped: Arc<AtomicBool>,
+}
+
+impl SnapshotStore for Stoppable<Arc<dyn SnapshotStore>> {
+    fn create(&self, number: FileNumber) -> io::Result<Box<dyn SnapshotSink>> {
+        Ok(Box::new(Stoppable { inner: self.inner.create(number)?, is_stopped: self.is_stopped.clone() }))
+    }
+
+    fn open(&self, number: FileNumber, offset: u64) -> io::Result<Box<dyn io::Read + Send>> {
+        self.inner.open(number, offset)
+    }
+
+    fn remove(&self, number: FileNumber) -> io::Result<()> {
+        self.inner.remove(number)
+    }
+
+    fn list(&self) -> io::Result<Vec<FileNumber>> {
+        self.inner.list()
+    }
+}
+
+impl io::Write for Stoppable<Box<dyn SnapshotSink>> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.is_stopped.load(Ordering::Acquire) {
+            Err(io::Error::other("the node stopped"))
+        } else {
+            self.inner.write(bytes)
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+impl SnapshotSink for Stoppable<Box<dyn SnapshotSink>> {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        self.inner.finish()
+    }
+}

@@ -1,0 +1,155 @@
+use crate::calls::{self, CallLimits, Caller};
+use crate::driver::{self, Event, Mailbox, Parts, Workers};
+use crate::transport::Transport;
+use crate::{Clock, RawNode, ReadError, WriteError};
+use regnal_core::{LoggedTime, Moment};
+use regnal_replica::machine::{Interface, Machine};
+use regnal_replica::store::LogStore;
+use regnal_replica::{Applier, Change, Config, Entropy, Fault, Replica, Status};
+use std::time::{Duration, SystemTime};
+use std::{fmt, sync::Arc};
+use tokio::sync::watch;
+
+/// A running member of a cluster that replicates the machine `M`.
+///
+/// Clones are cheap and share the node, which shuts down when the last is dropped. Concurrent calls are
+/// batched, so make many at once. Dropping a call's future does not take a write back.
+pub struct Node<M> {
+    caller: Caller<M>,
+    raw: RawNode,
+}
+
+impl<M: Interface + Machine> Node<M> {
+    /// Starts a node on any store and transport. It founds, resumes or rejoins its cluster, as the store
+    /// and the peers require. `machine` must be in its first state, which is the same on every node.
+    ///
+    /// This returns once the store is read, without waiting for other nodes. Calls wait for them.
+    pub async fn start_with(
+        config: Config,
+        machine: M,
+        store: impl LogStore,
+        transport: impl Transport,
+    ) -> Result<Node<M>, Fault> {
+        let (tuning, spec, mailbox) = (config.tuning, machine.spec(), Arc::new(Mailbox::default()));
+        let (replica, workers) = open(config, Box::new(machine), Box::new(store), mailbox.clone()).await?;
+        let (caller, dispatcher) = calls::pair(CallLimits {
+            call_timeout: tuning.call_timeout,
+            // The replica answers every attempt.
+            attempt_timeout: Duration::MAX,
+            max_command_bytes: tuning.max_command_bytes,
+            max_pending_bytes: tuning.max_pending_bytes,
+        });
+        let mut transport = Box::new(transport);
+        transport.start(mailbox.clone());
+        let ((status_sender, status), (result_sender, result)) =
+            (watch::channel(replica.status()), watch::channel(None));
+        let raw =
+            RawNode { mailbox: mailbox.clone(), spec, max_command_bytes: tuning.max_command_bytes, status, result };
+        let drain_timeout = tuning.raft.silence_limit() * 2;
+        let parts = Parts { replica, clock: Clock::start(), mailbox, dispatcher, transport, workers, drain_timeout };
+        tokio::spawn(async move { result_sender.send_replace(Some(driver::run(parts, status_sender).await)) });
+        Ok(Node { caller, raw })
+    }
+}
+
+async fn open(
+    config: Config,
+    machine: Box<dyn Machine>,
+    mut store: Box<dyn LogStore>,
+    mailbox: Arc<Mailbox>,
+) -> Result<(Replica, Workers), Fault> {
+    let seed = getrandom::u64().map_err(|error| Fault::Interrupted(format!("there is no randomness: {error}")))?;
+    let wall = LoggedTime(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let opening = tokio::task::spawn_blocking(move || {
+        let mut applier = Applier::new(machine, store.snapshots());
+        let replica = Replica::start(config, &mut *store, &mut applier, Entropy { seed, wall }, Moment(0))?;
+        Ok((replica, Workers::start(mailbox, store, applier)?))
+    });
+    opening.await.map_err(|error| Fault::Interrupted(error.to_string()))?
+}
+
+impl<M: Interface> Node<M> {
+    /// Applies a command, on whichever node this is, and gives its reply once a majority has synced it.
+    /// However often the library has to retry, it is applied at most once.
+    pub fn write(&self, command: M::Command) -> impl Future<Output = Result<M::Reply, WriteError>> {
+        self.caller.write(command)
+    }
+
+    /// Like [`write`](Self::write), for a caller that retries by itself. For ten minutes by default, a
+    /// write with the same key, on any node, gets the first one's reply and is not applied again.
+    pub async fn write_keyed(&self, key: &[u8], command: M::Command) -> Result<M::Reply, WriteError> {
+        self.caller.write_keyed(key, command).await
+    }
+
+    /// Answers a query from a state that has every write acknowledged before this call.
+    pub fn read(&self, query: M::Query) -> impl Future<Output = Result<M::Answer, ReadError>> {
+        self.caller.read(query)
+    }
+
+    /// Answers a query from whatever this node has applied, even if it is cut off. It is not linearizable.
+    pub fn read_stale(&self, query: M::Query) -> impl Future<Output = Result<M::Answer, ReadError>> {
+        self.caller.read_stale(query)
+    }
+}
+
+impl<M> Node<M> {
+    /// The same node, with another limit on how long each call may take.
+    pub fn with_timeout(&self, timeout: Duration) -> Node<M> {
+        Node { caller: self.caller.with_timeout(timeout), raw: self.raw.clone() }
+    }
+
+    /// Changes the membership, and waits until the change is committed.
+    pub async fn change_members(&self, change: Change) -> Result<(), WriteError> {
+        self.caller.change_members(change).await
+    }
+
+    /// Hands leadership to the voter called `name`, and waits until it leads.
+    pub async fn transfer_leadership(&self, name: &str) -> Result<(), WriteError> {
+        self.caller.transfer_leadership(name).await
+    }
+
+    /// Its status now, or as it was when it stopped.
+    pub async fn status(&self) -> Status {
+        self.raw.status().await
+    }
+
+    /// Its status, which is sent on each change of role, term, leader or membership, and soon after its
+    /// indexes move. The watch closes when the node stops.
+    pub fn watch_status(&self) -> watch::Receiver<Status> {
+        self.raw.watch_status()
+    }
+
+    /// Lets calls that are under way finish, hands leadership over, and stops.
+    pub async fn shutdown(&self) -> Result<(), Fault> {
+        self.caller.close();
+        self.stopped().await
+    }
+
+    /// Stops at once, as in a crash. Nothing that was acknowledged is lost.
+    pub async fn abort(&self) -> Result<(), Fault> {
+        self.raw.mailbox.post(Event::Abort);
+        self.stopped().await
+    }
+
+    /// Waits until the node has stopped and freed its store and address, and says why it did.
+    pub async fn stopped(&self) -> Result<(), Fault> {
+        self.raw.stopped().await
+    }
+
+    /// The node in terms of bytes, for a server.
+    pub fn raw(&self) -> &RawNode {
+        &self.raw
+    }
+}
+
+impl<M> Clone for Node<M> {
+    fn clone(&self) -> Self {
+        Node { caller: self.caller.clone(), raw: self.raw.clone() }
+    }
+}
+
+impl<M> fmt::Debug for Node<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Node({})", self.raw.status.borrow().name)
+    }
+}

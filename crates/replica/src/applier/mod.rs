@@ -1,0 +1,240 @@
+//! Applies the log to a machine, each command at most once.
+
+mod keys;
+mod sessions;
+
+use crate::files::{self, Save};
+use crate::machine::{Context, Machine, Position, Spec};
+use crate::store::SnapshotStore;
+use crate::wire::Wire;
+use crate::{Batch, BatchBuilder, Cause, Epoch, Fault, KeyVerdict, MAX_BATCH_BYTES, Record, Response, SealedBatch};
+use crate::{SessionId, SessionLimits, SnapshotHeader};
+use keys::Keys;
+use regnal_core::{Checkpoint, Entry, FileNumber, Index, LogPosition, LoggedTime, Payload, ReadId, Snapshot};
+use sessions::Sessions;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+pub(crate) use sessions::SESSION_WINDOW;
+
+/// Work for the [`Applier`]. Jobs must run in the order in which the replica gave them.
+#[derive(Clone, Debug)]
+pub enum Job {
+    /// Apply the next committed entries.
+    Apply(Epoch, Vec<Entry>),
+    /// Answer queries.
+    Query(ReadId, Batch),
+    /// Fix the state, which is at this checkpoint, to be saved as this file.
+    Capture(Checkpoint, FileNumber),
+    /// Replace the state.
+    Restore(Snapshot),
+}
+
+/// The result of a [`Job`], for the replica.
+#[derive(Debug)]
+pub enum Done {
+    /// Entries were applied, or a snapshot was restored.
+    Applied {
+        /// The last entry that the state covers.
+        through: Index,
+        /// The response to each entry that a caller may be waiting for.
+        responses: Vec<(LogPosition, Response)>,
+        /// When something next expires.
+        due: Option<LoggedTime>,
+    },
+    /// Queries were answered.
+    Answered(ReadId, Response),
+    /// The state was fixed.
+    Captured(Box<Save>),
+    /// The applier can do no more.
+    Failed(Fault),
+}
+
+/// A machine, with the tables that keep a retry from being applied twice.
+pub struct Applier {
+    machine: Box<dyn Machine>,
+    spec: Spec,
+    files: Arc<dyn SnapshotStore>,
+    /// Of the command being applied, or the last one.
+    context: Context,
+    limits: SessionLimits,
+    sessions: Sessions,
+    keys: Keys,
+    failure: Option<Fault>,
+    scratch: Vec<u8>,
+}
+
+impl Applier {
+    /// Takes a machine in its first state, and the place where its snapshots are.
+    pub fn new(machine: Box<dyn Machine>, files: Arc<dyn SnapshotStore>) -> Applier {
+        Applier {
+            spec: machine.spec(),
+            machine,
+            files,
+            context: Context::default(),
+            limits: SessionLimits::default(),
+            sessions: Sessions::default(),
+            keys: Keys::default(),
+            failure: None,
+            scratch: Vec::new(),
+        }
+    }
+
+    /// What can be known of the machine without its state.
+    pub fn spec(&self) -> Spec {
+        self.spec
+    }
+
+    /// The machine.
+    pub fn machine(&self) -> &dyn Machine {
+        &*self.machine
+    }
+
+    /// Runs a job. After one has failed, the state is not to be trusted, and every job fails.
+    pub fn run(&mut self, job: Job) -> Done {
+        if let Some(fault) = &self.failure {
+            return Done::Failed(fault.clone());
+        }
+        let result = catch_unwind(AssertUnwindSafe(|| match job {
+            Job::Apply(epoch, entries) => self.apply(epoch, entries),
+            Job::Query(id, queries) => Ok(Done::Answered(id, self.answer(&queries))),
+            Job::Capture(checkpoint, file) => Ok(Done::Captured(Box::new(self.capture(checkpoint, file)))),
+            Job::Restore(snapshot) => self.restore(&snapshot),
+        }));
+        let result = result.unwrap_or_else(|panic| Err(Fault::of_panic(self.context.position, &*panic)));
+        result.unwrap_or_else(|fault| Done::Failed(self.failure.insert(fault).clone()))
+    }
+
+    fn apply(&mut self, epoch: Epoch, entries: Vec<Entry>) -> Result<Done, Fault> {
+        let mut responses = Vec::with_capacity(entries.len());
+        for Entry { position, time, payload } in entries {
+            let LogPosition { term, index } = position;
+            assert_eq!(index, self.context.position.index.next(), "entries are applied in order");
+            self.context = Context { position: Position { epoch, term, index, offset: 0 }, time };
+            self.sessions.expire(time, &self.limits);
+            self.keys.expire(time, &self.limits);
+            let Payload::Data(data) = payload else { continue };
+            let record = Record::decode(data).map_err(|error| self.undecodable(error))?;
+            responses.extend(self.apply_record(record)?.map(|response| (position, response)));
+        }
+        Ok(self.applied(responses))
+    }
+
+    fn applied(&self, responses: Vec<(LogPosition, Response)>) -> Done {
+        let due = [self.sessions.next_expiry(&self.limits), self.keys.next_expiry(&self.limits)];
+        Done::Applied { through: self.context.position.index, responses, due: due.into_iter().flatten().min() }
+    }
+
+    fn apply_record(&mut self, record: Record) -> Result<Option<Response>, Fault> {
+        Ok(match record {
+            Record::Tick => None,
+            Record::Limits(limits) => {
+                self.limits = limits;
+                None
+            }
+            Record::Open => {
+                let id = SessionId(self.context.position.index);
+                self.sessions.open(id, self.context.time, &self.limits);
+                Some(Response::Opened(id))
+            }
+            Record::Close(id) => {
+                self.sessions.close(id);
+                Some(Response::Done)
+            }
+            Record::Write(batch) => Some(match self.sessions.settled_response(&batch, self.context.time) {
+                Some(response) => response,
+                None => {
+                    let replies = self.apply_commands(&batch)?;
+                    self.sessions.remember(&batch, replies.clone(), &self.limits);
+                    Response::Replies(replies)
+                }
+            }),
+        })
+    }
+
+    fn apply_commands(&mut self, batch: &SealedBatch) -> Result<Batch, Fault> {
+        let mut replies = BatchBuilder::with_capacity(batch.commands.len() * 8);
+        let mut keys = batch.keys.iter();
+        for (offset, command) in (0..).zip(batch.commands.iter()) {
+            self.context.position.offset = offset;
+            self.scratch.clear();
+            match keys.next() {
+                None => self.apply_command(command)?,
+                Some(key) => self.apply_keyed_command(key, command)?,
+            }
+            replies.push(&self.scratch);
+        }
+        Ok(replies.finish())
+    }
+
+    fn apply_command(&mut self, command: &[u8]) -> Result<(), Fault> {
+        self.machine.apply_bytes(&self.context, command, &mut self.scratch).map_err(|error| self.undecodable(error))
+    }
+
+    fn apply_keyed_command(&mut self, key: &[u8], command: &[u8]) -> Result<(), Fault> {
+        let checksum = crc32c::crc32c(command);
+        match self.keys.get(key) {
+            Some(known) if known.command_checksum == checksum => {
+                self.scratch.push(KeyVerdict::Applied as u8);
+                self.scratch.extend_from_slice(&known.reply);
+            }
+            Some(_) => self.scratch.push(KeyVerdict::Reused as u8),
+            // Forgetting an older key early would let its retry be applied twice.
+            None if self.keys.is_full(&self.limits) => self.scratch.push(KeyVerdict::TableFull as u8),
+            None => {
+                self.scratch.push(KeyVerdict::Applied as u8);
+                self.apply_command(command)?;
+                self.keys.remember(key, checksum, self.context.time, &self.scratch[1..]);
+            }
+        }
+        Ok(())
+    }
+
+    fn undecodable(&self, cause: impl ToString) -> Fault {
+        Fault::Undecodable { index: self.context.position.index, cause: cause.to_string() }
+    }
+
+    fn answer(&mut self, queries: &Batch) -> Response {
+        let mut answers = BatchBuilder::with_capacity(queries.len() * 8);
+        for query in queries.iter() {
+            self.scratch.clear();
+            if let Err(error) = self.machine.query_bytes(query, &mut self.scratch) {
+                return Response::Refused(Cause::Invalid(format!("a query cannot be decoded: {error}")));
+            }
+            answers.push(&self.scratch);
+            if answers.size() >= MAX_BATCH_BYTES {
+                break;
+            }
+        }
+        Response::Answers { at: self.context.position.index, answers: answers.finish() }
+    }
+
+    fn capture(&self, checkpoint: Checkpoint, file: FileNumber) -> Save {
+        assert_eq!(checkpoint.last.index, self.context.position.index, "a snapshot's label fits its contents");
+        let header = SnapshotHeader {
+            machine: self.spec.name.into(),
+            checkpoint,
+            limits: self.limits,
+            sessions: self.sessions.states(),
+            keys: self.keys.replies(),
+        };
+        Save::new(file, header, self.machine.capture(), self.context.position)
+    }
+
+    fn restore(&mut self, snapshot: &Snapshot) -> Result<Done, Fault> {
+        let (header, mut body) = files::open_snapshot(&*self.files, snapshot)?;
+        if *header.machine != *self.spec.name {
+            return Err(Fault::OtherMachine { theirs: header.machine, ours: self.spec.name.into() });
+        }
+        let Checkpoint { last: LogPosition { term, index }, time, .. } = header.checkpoint;
+        self.context = Context { position: Position { term, index, offset: 0, ..self.context.position }, time };
+        self.limits = header.limits;
+        self.sessions = Sessions::from_states(header.sessions);
+        self.keys = Keys::from_replies(header.keys);
+        self.machine.restore(&mut body).map_err(|error| Fault::Machine {
+            at: self.context.position,
+            cause: format!("its snapshot cannot be restored: {error}"),
+        })?;
+        Ok(self.applied(Vec::new()))
+    }
+}

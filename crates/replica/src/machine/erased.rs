@@ -1,0 +1,78 @@
+use super::{Capture, Codec, CodecError, Context, Interface, Snapshotter, StateMachine};
+use std::io::{self, Read};
+
+/// A machine in terms of bytes, which is all that the library needs.
+pub trait Machine: Send + 'static {
+    /// What can be known of it without its state.
+    fn spec(&self) -> Spec;
+
+    /// Decodes and applies a command, and appends the encoded reply to `reply`.
+    fn apply_bytes(&mut self, context: &Context, command: &[u8], reply: &mut Vec<u8>) -> Result<(), CodecError>;
+
+    /// Decodes and answers a query, and appends the encoded answer to `answer`.
+    fn query_bytes(&self, query: &[u8], answer: &mut Vec<u8>) -> Result<(), CodecError>;
+
+    /// Fixes the state as it is now.
+    fn capture(&self) -> Capture;
+
+    /// Replaces the state.
+    fn restore(&mut self, from: &mut dyn Read) -> io::Result<()>;
+}
+
+/// What can be known of a machine without its state.
+#[derive(Clone, Copy, Debug)]
+pub struct Spec {
+    /// Its name.
+    pub name: &'static str,
+    /// Whether it may run on the node's own task.
+    pub quick: bool,
+    /// Tells whether bytes are one of its commands.
+    pub check_command: fn(&[u8]) -> Result<(), CodecError>,
+}
+
+impl Spec {
+    /// The spec of a machine with the interface `I`.
+    pub fn of<I: Interface>(quick: bool) -> Spec {
+        Spec {
+            name: I::MACHINE,
+            quick,
+            check_command: |bytes| <I::Codec as Codec<I::Command>>::decode(bytes).map(drop),
+        }
+    }
+}
+
+impl<M: StateMachine> Machine for M {
+    fn spec(&self) -> Spec {
+        Spec::of::<M>(M::QUICK)
+    }
+
+    fn apply_bytes(&mut self, context: &Context, command: &[u8], reply: &mut Vec<u8>) -> Result<(), CodecError> {
+        let value = self.apply(context, M::Codec::decode(command)?);
+        encode_or_nothing::<M::Codec, _>(&value, reply);
+        Ok(())
+    }
+
+    fn query_bytes(&self, query: &[u8], answer: &mut Vec<u8>) -> Result<(), CodecError> {
+        encode_or_nothing::<M::Codec, _>(&self.query(M::Codec::decode(query)?), answer);
+        Ok(())
+    }
+
+    fn capture(&self) -> Capture {
+        M::Snapshot::capture(self)
+    }
+
+    fn restore(&mut self, from: &mut dyn Read) -> io::Result<()> {
+        M::Snapshot::restore(self, from)
+    }
+}
+
+/// The command has had its effect on every replica, so a reply that cannot be encoded must not stop
+/// them all. Its caller gets no bytes, and an error that says so.
+#[inline]
+fn encode_or_nothing<C: Codec<T>, T>(value: &T, out: &mut Vec<u8>) {
+    let start = out.len();
+    if let Err(error) = C::encode(value, out) {
+        tracing::error!(%error, "the state machine's result cannot be encoded");
+        out.truncate(start);
+    }
+}

@@ -1,0 +1,79 @@
+//! The one ordered queue between the replica and its applier.
+
+use super::Effect;
+use super::archive::Archive;
+use super::outbox::Outbox;
+use crate::{Epoch, Job};
+use regnal_core::{Checkpoint, Core, Index, LoggedTime, Payload, Snapshot};
+use std::collections::VecDeque;
+
+#[derive(Debug)]
+pub(super) struct ApplyQueue {
+    epoch: Epoch,
+    max_bytes: usize,
+    /// Where the machine will be once it has run every job so far.
+    queued: Checkpoint,
+    applied: Index,
+    /// The last index and the weight of each unfinished job of entries.
+    jobs: VecDeque<(Index, usize)>,
+    bytes: usize,
+    due: Option<LoggedTime>,
+}
+
+impl ApplyQueue {
+    pub(super) fn new(epoch: Epoch, at: Checkpoint, max_bytes: usize) -> ApplyQueue {
+        ApplyQueue { epoch, max_bytes, applied: at.last.index, queued: at, jobs: VecDeque::new(), bytes: 0, due: None }
+    }
+
+    pub(super) fn queued(&self) -> &Checkpoint {
+        &self.queued
+    }
+
+    pub(super) fn applied(&self) -> Index {
+        self.applied
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// When the applier next has something to expire.
+    pub(super) fn due(&self) -> Option<LoggedTime> {
+        self.due
+    }
+
+    /// Queues committed entries while there is room. The rest wait in the log.
+    pub(super) fn fill(&mut self, out: &mut Outbox, core: &mut Core, archive: &mut Archive) {
+        while self.bytes < self.max_bytes {
+            let entries = core.take_committed(self.max_bytes / 8);
+            let mut bytes = 0;
+            for entry in &entries {
+                assert_eq!(entry.position.index, self.queued.last.index.next(), "entries are queued in order");
+                (self.queued.last, self.queued.time) = (entry.position, entry.time);
+                if let Payload::Membership(membership) = &entry.payload {
+                    self.queued.membership = membership.clone();
+                }
+                archive.count(entry);
+                bytes += entry.weight();
+            }
+            if entries.is_empty() {
+                return;
+            }
+            self.bytes += bytes;
+            self.jobs.push_back((self.queued.last.index, bytes));
+            out.emit(Effect::Run(Job::Apply(self.epoch, entries)));
+        }
+    }
+
+    pub(super) fn restore(&mut self, out: &mut Outbox, snapshot: Snapshot) {
+        self.queued = snapshot.checkpoint.clone();
+        out.emit(Effect::Run(Job::Restore(snapshot)));
+    }
+
+    pub(super) fn note_applied(&mut self, through: Index, due: Option<LoggedTime>) {
+        (self.applied, self.due) = (through, due);
+        while let Some((_, bytes)) = self.jobs.pop_front_if(|(last, _)| *last <= through) {
+            self.bytes -= bytes;
+        }
+    }
+}

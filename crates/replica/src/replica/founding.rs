@@ -1,0 +1,183 @@
+//! How empty nodes agree on one first membership, even if disks are wiped along the way.
+//!
+//! The first name proposes everyone's ids. Each node syncs a promise, and once *all* have promised,
+//! the founder stores the charter. A node that has a charter never promises again, so a second list
+//! can be founded only if nobody is left that accepted the first.
+
+use super::note;
+use super::outbox::Outbox;
+use crate::{Allegiance, Ballot, Charter, Config, Content, Proposal, Report, Ticket};
+use regnal_core::Member;
+use std::{collections::BTreeMap, sync::Arc};
+
+#[derive(Debug)]
+pub(super) struct Founding {
+    /// The latest word from each peer, by name.
+    heard: BTreeMap<Arc<str>, Heard>,
+    /// A hello with a later ticket left after our latest promise was on disk.
+    promised_at: Ticket,
+}
+
+#[derive(Debug)]
+struct Heard {
+    member: Member,
+    /// Of the latest hello that it answered.
+    ticket: Ticket,
+    word: Word,
+}
+
+#[derive(Debug)]
+pub(super) enum Word {
+    Empty(Option<Proposal>),
+    InCluster,
+}
+
+fn promise(out: &Outbox) -> Option<&Proposal> {
+    match out.allegiance() {
+        Allegiance::Empty(promise) => promise.as_ref(),
+        _ => None,
+    }
+}
+
+fn ballot_of(promise: Option<&Proposal>) -> Ballot {
+    promise.map_or(Ballot(0), |proposal| proposal.ballot)
+}
+
+impl Founding {
+    pub(super) fn new(out: &mut Outbox) -> Founding {
+        Founding { heard: BTreeMap::new(), promised_at: out.ticket() }
+    }
+
+    pub(super) fn report(out: &Outbox) -> Report {
+        Report::Empty(promise(out).cloned())
+    }
+
+    /// Notes a peer's greeting, unless a later one has been heard.
+    pub(super) fn hear(&mut self, config: &Config, from: &Member, ticket: Option<Ticket>, word: Word) {
+        let is_peer = from.name != config.me().name && config.peers().iter().any(|peer| peer.name == from.name);
+        match (self.heard.get_mut(&from.name), ticket) {
+            // One store's word only moves forward, whatever order its packets arrive in.
+            (Some(heard), _) if heard.member.id == from.id => {
+                heard.ticket = heard.ticket.max(ticket.unwrap_or_default());
+                if let Word::Empty(known) = &heard.word
+                    && !matches!(&word, Word::Empty(promise) if ballot_of(promise.as_ref()) < ballot_of(known.as_ref()))
+                {
+                    (heard.member, heard.word) = (from.clone(), word);
+                }
+            }
+            (heard, Some(ticket)) if is_peer && heard.as_ref().is_none_or(|heard| heard.ticket < ticket) => {
+                self.heard.insert(from.name.clone(), Heard { member: from.clone(), ticket, word });
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether to take `charter`, as `from` reports it, for our own.
+    pub(super) fn accepts(
+        &self,
+        out: &Outbox,
+        from: &Member,
+        ticket: Option<Ticket>,
+        charter: &Charter,
+        members: &[Member],
+    ) -> bool {
+        let (founders, is_me) = (&charter.proposal.founders, |member: &Member| member.id == out.me.id);
+        if !founders.iter().any(is_me) {
+            return members.iter().any(is_me);
+        }
+        // The founder alone may hold a list that its successor of the same name is about to outbid.
+        // A second holder that was still there after our latest promise rules that out.
+        let is_seconded = from.id != founders[0].id && ticket.is_some_and(|ticket| ticket > self.promised_at);
+        promise(out) == Some(&charter.proposal) || is_seconded
+    }
+
+    pub(super) fn handle_proposal(
+        &mut self,
+        out: &mut Outbox,
+        config: &Config,
+        from: &Member,
+        proposal: Proposal,
+        replaces: Ballot,
+    ) {
+        let Proposal { ballot, founders } = &proposal;
+        if !founders.iter().map(|founder| &founder.name).eq(config.peers().iter().map(|peer| &peer.name)) {
+            let names: Vec<_> = founders.iter().map(|founder| &*founder.name).collect();
+            return note!(
+                warn,
+                out,
+                "{} has a different peer list, of {}; every node needs the same",
+                from.name,
+                names.join(", ")
+            );
+        }
+        let promised = ballot_of(promise(out));
+        let names_us = founders[0].id == from.id && founders.iter().any(|founder| founder.id == out.me.id);
+        // A dead founder's late proposal must not take back a promise to its successor.
+        if names_us && config.cluster_id.is_none() && promised == replaces && *ballot > promised {
+            self.make_promise(out, proposal);
+        }
+        out.send(from, Content::Greeting { ticket: None, report: Box::new(Founding::report(out)) });
+    }
+
+    fn make_promise(&mut self, out: &mut Outbox, proposal: Proposal) {
+        out.save_allegiance(Allegiance::Empty(Some(proposal)));
+        self.promised_at = out.ticket();
+    }
+
+    /// The founder's next step. Gives the proposal once everyone has promised it.
+    pub(super) fn drive(&mut self, out: &mut Outbox, config: &Config, may_resend: bool) -> Option<Proposal> {
+        let (first, others) = config.peers().split_first()?;
+        if first.name != out.me.name || config.cluster_id.is_some() {
+            return None;
+        }
+        let empty_peer = |name| match self.heard.get(name)? {
+            Heard { member, word: Word::Empty(promise), .. } => Some((member.clone(), promise.clone())),
+            _ => None,
+        };
+        let peers: Vec<_> = others.iter().map(|peer| empty_peer(&peer.name)).collect::<Option<_>>()?;
+        let founders: Vec<_> = [&*out.me].into_iter().chain(peers.iter().map(|(member, _)| member)).cloned().collect();
+        let is_winnable = |ours: &&Proposal| {
+            let is_beatable = |theirs: Option<&Proposal>| theirs == Some(ours) || ballot_of(theirs) < ours.ballot;
+            ours.founders == founders && peers.iter().all(|(_, theirs)| is_beatable(theirs.as_ref()))
+        };
+        let proposal = match promise(out).filter(is_winnable) {
+            Some(ours) if peers.iter().all(|(_, theirs)| theirs.as_ref() == Some(ours)) => {
+                return out.is_identity_synced().then(|| ours.clone());
+            }
+            Some(ours) if may_resend => ours.clone(),
+            Some(_) => return None,
+            None => {
+                let highest = peers
+                    .iter()
+                    .map(|(_, theirs)| ballot_of(theirs.as_ref()))
+                    .fold(ballot_of(promise(out)), Ballot::max);
+                let proposal = Proposal { ballot: Ballot(highest.0.saturating_add(1)), founders };
+                self.make_promise(out, proposal.clone());
+                proposal
+            }
+        };
+        for (member, theirs) in peers.iter().filter(|(_, theirs)| theirs.as_ref() != Some(&proposal)) {
+            out.send(member, Content::Propose { proposal: proposal.clone(), replaces: ballot_of(theirs.as_ref()) });
+        }
+        None
+    }
+
+    /// What this node waits for, in words.
+    pub(super) fn wait(&self, config: &Config) -> String {
+        let is_silent = |name: &&Arc<str>| **name != config.me().name && !self.heard.contains_key(*name);
+        let silent: Vec<_> =
+            config.peers().iter().map(|peer| &peer.name).filter(is_silent).map(|name| &**name).collect();
+        if self.heard.values().any(|heard| matches!(heard.word, Word::InCluster)) {
+            "waiting for the cluster's leader to let this empty node in. That takes a majority of the voters, with \
+             their data. If a majority has lost its data, nothing can be served: bring those disks back, or start a \
+             new cluster from a survivor or a backup"
+                .into()
+        } else if let Some(id) = config.cluster_id {
+            format!("waiting to hear from a member of cluster {id}")
+        } else if silent.is_empty() {
+            format!("waiting for {} to found the cluster", config.peers()[0].name)
+        } else {
+            format!("waiting for {}: a new cluster needs every peer to be up", silent.join(", "))
+        }
+    }
+}

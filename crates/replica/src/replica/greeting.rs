@@ -1,0 +1,132 @@
+//! How a node with no cluster, or no leader, finds out where it stands.
+
+use super::founding::{Founding, Word};
+use super::{Phase, Replica, note};
+use crate::{Allegiance, Charter, ClusterId, Content, Epoch, Fault, Packet, Report, Ticket};
+use regnal_core::{Member, Moment};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+/// How often the same trouble is logged.
+const COMPLAINT_PAUSE: Duration = Duration::from_secs(5);
+
+impl Replica {
+    pub(super) fn say_hello_if_due(&mut self) {
+        let (now, raft) = (self.out.now, self.config.tuning.raft);
+        let members = match &self.phase {
+            Phase::Founding(_) => &[][..],
+            Phase::Serving(serving) if serving.core.leader().is_some() => return self.hello_at = Moment::NEVER,
+            Phase::Serving(_) if self.hello_at == Moment::NEVER => return self.hello_at = now + raft.election_timeout,
+            Phase::Serving(serving) => &serving.core.membership().seats,
+        };
+        if now < self.hello_at {
+            return;
+        }
+        self.hello_at = now + if members.is_empty() { raft.heartbeat } else { raft.election_timeout };
+        let members = members.iter().map(|seat| &seat.member).chain(&self.reported).map(|member| &member.address);
+        let addresses: BTreeSet<_> = members.chain(self.config.peers().iter().map(|peer| &peer.address)).collect();
+        let hello = Content::Hello { ticket: self.out.ticket(), machine: self.spec.name.into() };
+        for address in addresses.into_iter().filter(|address| **address != self.config.me().address) {
+            self.out.send_to(address.clone(), None, hello.clone());
+        }
+        if let Phase::Founding(founding) = &mut self.phase {
+            founding.drive(&mut self.out, &self.config, true);
+        }
+        if now.since(self.wall.1) > raft.silence_limit() * 2 && now >= self.complain_at {
+            match &self.phase {
+                Phase::Founding(founding) => self.complain(&founding.wait(&self.config)),
+                Phase::Serving(_) => {
+                    self.complain("there is no leader: a majority of the voters must be up, with their data")
+                }
+            }
+        }
+    }
+
+    fn complain(&mut self, complaint: &str) {
+        if self.out.now >= self.complain_at {
+            self.complain_at = self.out.now + COMPLAINT_PAUSE;
+            note!(warn, self.out, "{complaint}");
+        }
+    }
+
+    pub(super) fn handle_foreigner(&mut self, packet: &Packet, ours: ClusterId, theirs: ClusterId) {
+        let Member { name, address, .. } = &*packet.from;
+        self.complain(&format!(
+            "refused {name:?} at {address:?}: it belongs to cluster {theirs}, and this is cluster {ours}"
+        ));
+        if let (Content::Hello { ticket, .. }, Some(_)) = (&packet.content, self.out.cluster) {
+            // So that its log names the cause too.
+            self.greet(&packet.from, Some(*ticket), Report::NameUnknown);
+        }
+    }
+
+    pub(super) fn handle_hello(&mut self, from: &Arc<Member>, ticket: Ticket, machine: &str) {
+        let report = match &mut self.phase {
+            _ if machine != self.spec.name => Some(Report::OtherMachine(self.spec.name.into())),
+            Phase::Founding(_) => Some(Founding::report(&self.out)),
+            Phase::Serving(serving) => serving.judge_hello(&mut self.out, from),
+        };
+        if let Some(report) = report.or_else(|| self.member_report()) {
+            self.greet(from, Some(ticket), report);
+        }
+    }
+
+    fn member_report(&self) -> Option<Report> {
+        let Phase::Serving(serving) = &self.phase else { return None };
+        let members = serving.core.membership().seats.iter().map(|seat| seat.member.clone()).collect();
+        Some(Report::Member { charter: self.out.allegiance().charter()?.clone(), members })
+    }
+
+    fn greet(&mut self, to: &Member, ticket: Option<Ticket>, report: Report) {
+        self.out.send(to, Content::Greeting { ticket, report: Box::new(report) });
+    }
+
+    pub(super) fn handle_greeting(&mut self, from: &Member, has_cluster: bool, ticket: Option<Ticket>, report: Report) {
+        if ticket.is_some_and(|ticket| !self.out.is_own(ticket)) {
+            return;
+        }
+        let is_seated =
+            matches!(&self.phase, Phase::Serving(serving) if serving.core.membership().seat(self.out.me.id).is_some());
+        let is_newcomer = has_cluster && !is_seated;
+        match (report, &mut self.phase) {
+            (Report::Retired, _) if has_cluster => self.bar(Allegiance::Retired, Fault::Retired),
+            (Report::NameTaken, _) if is_newcomer => self.begin_ending(Err(Fault::NameTaken(self.out.me.name.clone()))),
+            (Report::OtherMachine(theirs), Phase::Founding(_)) if has_cluster => {
+                self.begin_ending(Err(Fault::OtherMachine { theirs, ours: self.spec.name.into() }));
+            }
+            (Report::OtherMachine(theirs), _) => {
+                self.complain(&format!("{:?} runs the state machine {theirs:?}, not {:?}", from.name, self.spec.name));
+            }
+            (Report::NameUnknown, _) => {
+                self.complain(&format!("waiting to be added: the cluster has no member called {}", self.out.me.name));
+            }
+            (Report::Empty(promise), Phase::Founding(founding)) => {
+                founding.hear(&self.config, from, ticket, Word::Empty(promise));
+                self.try_to_found();
+            }
+            (Report::Member { charter, members }, phase) => {
+                if let Phase::Founding(founding) = phase {
+                    founding.hear(&self.config, from, ticket, Word::InCluster);
+                    let is_wanted = self.config.cluster_id.is_none_or(|wanted| wanted == charter.id);
+                    if is_wanted && founding.accepts(&self.out, from, ticket, &charter, &members) {
+                        note!(info, self.out, cluster = %charter.id, id = %self.out.me.id, "joined the cluster");
+                        self.join(charter);
+                    }
+                }
+                self.reported = members;
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn try_to_found(&mut self) {
+        let Phase::Founding(founding) = &mut self.phase else { return };
+        let Some(proposal) = founding.drive(&mut self.out, &self.config, false) else { return };
+        let (founded_at, others) = (self.wall.0 + self.out.now.since(self.wall.1), proposal.founders[1..].to_vec());
+        let charter = Charter { id: ClusterId(self.rng.u64(..)), epoch: Epoch::at(founded_at), founded_at, proposal };
+        note!(info, self.out, cluster = %charter.id, id = %self.out.me.id, "founded the cluster");
+        self.join(charter);
+        if let Some(announcement) = self.member_report() {
+            others.iter().for_each(|other| self.greet(other, None, announcement.clone()));
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Starting from what a store holds.
+
+use super::archive::Archive;
+use super::founding::Founding;
+use super::outbox::Outbox;
+use super::serving::Serving;
+use super::{Ending, Phase, Replica, note};
+use crate::store::{LogStore, Stored};
+use crate::{Allegiance, Applier, Charter, Config, ConfigError, Done, Fault, Identity, Job, MAX_NAME_BYTES};
+use regnal_core::{Checkpoint, Core, Entry, HardState, Index, LoggedTime, Moment, NodeId, Recovered, Recovery};
+
+const SCAN_BYTES: usize = 1 << 20;
+
+/// What a replica may know of the world outside it.
+#[derive(Clone, Copy, Debug)]
+pub struct Entropy {
+    /// Fresh randomness, different for every start. A new store's id comes from it.
+    pub seed: u64,
+    /// The wall clock. It matters only if this node founds a cluster.
+    pub wall: LoggedTime,
+}
+
+impl Replica {
+    /// Reads the store and restores its snapshot into `applier`, which must be new.
+    ///
+    /// This is the only time that a replica touches either itself.
+    pub fn start(
+        config: Config,
+        store: &mut dyn LogStore,
+        applier: &mut Applier,
+        entropy: Entropy,
+        now: Moment,
+    ) -> Result<Replica, Fault> {
+        config.tuning.validate()?;
+        let (spec, mut rng, stored) = (applier.spec(), fastrand::Rng::with_seed(entropy.seed), store.stored()?);
+        let fresh = || Identity {
+            id: NodeId(rng.u64(..)),
+            name: config.me().name.clone(),
+            machine: spec.name.into(),
+            allegiance: Allegiance::Empty(None),
+        };
+        let identity = stored.identity.clone().unwrap_or_else(fresh);
+        check_identity(&identity, &config, spec.name)?;
+        let allegiance = identity.allegiance.clone();
+        let mut out =
+            Outbox::new(now, identity, config.me().address.clone(), stored.ceiling, config.tuning.clock_block);
+        if stored.identity.is_none() {
+            out.save_allegiance(allegiance.clone());
+        }
+        let phase = match allegiance {
+            Allegiance::Retired(_) => return Err(Fault::Retired),
+            Allegiance::WentBack(_) => return Err(Fault::WentBack),
+            Allegiance::Empty(_) if stored.last > Index(0) || stored.hard_state != HardState::default() => {
+                return Err(Fault::damaged("the store has a log, but no record of its cluster"));
+            }
+            Allegiance::Empty(_) => Phase::Founding(Founding::new(&mut out)),
+            Allegiance::Member(charter) => {
+                let mut archive = Archive::new(config.tuning, stored.snapshot.clone());
+                let checkpoint =
+                    stored.snapshot.as_ref().map_or_else(|| charter.checkpoint(), |s| s.checkpoint.clone());
+                let recovered = scan_log(store, &stored, &checkpoint, &mut archive)?;
+                let core = Core::new(out.me.id, config.tuning.raft, recovered, now, rng.u64(..));
+                check_not_alone(&config, &core)?;
+                let mut serving = Serving::new(&config, spec, &charter, core, checkpoint, archive);
+                if let Some(snapshot) = stored.snapshot.clone() {
+                    match applier.run(Job::Restore(snapshot)) {
+                        Done::Failed(fault) => return Err(fault),
+                        restored => serving.handle_done(&mut out, restored),
+                    }
+                }
+                note!(info, out, cluster = %charter.id, id = %out.me.id, term = %stored.hard_state.term, "resuming");
+                Phase::Serving(Box::new(serving))
+            }
+        };
+        let in_use = stored.snapshot.map(|snapshot| snapshot.file.number);
+        for leftover in store.snapshots().list()?.into_iter().filter(|&number| Some(number) != in_use) {
+            store.snapshots().remove(leftover)?;
+        }
+        let (wall, ending) = ((entropy.wall, now), Ending::Running);
+        let (hello_at, complain_at) = (now, now);
+        Ok(Replica { config, spec, rng, wall, out, phase, hello_at, reported: Vec::new(), complain_at, ending })
+    }
+
+    /// Leaves founding behind, with an empty log.
+    pub(super) fn join(&mut self, charter: Charter) {
+        let (checkpoint, tuning) = (charter.checkpoint(), self.config.tuning);
+        let recovered = Recovery::new(HardState::default(), checkpoint.last, &checkpoint).finish();
+        let recovered = recovered.expect("an empty log is whole");
+        let mut core = Core::new(self.out.me.id, tuning.raft, recovered, self.out.now, self.rng.u64(..));
+        if charter.proposal.founders[0].id == self.out.me.id {
+            core.hurry();
+        }
+        let serving = Serving::new(&self.config, self.spec, &charter, core, checkpoint, Archive::new(tuning, None));
+        self.phase = Phase::Serving(Box::new(serving));
+        self.out.save_allegiance(Allegiance::Member(charter));
+    }
+}
+
+fn check_identity(identity: &Identity, config: &Config, machine: &str) -> Result<(), ConfigError> {
+    let Identity { name, machine: stored_machine, allegiance, .. } = identity;
+    let problem = if !(1..=MAX_NAME_BYTES).contains(&machine.len()) {
+        format!("a state machine's name must have from 1 to {MAX_NAME_BYTES} bytes")
+    } else if *name != config.me().name {
+        format!("the data belongs to node {name}, not to {}", config.me().name)
+    } else if **stored_machine != *machine {
+        format!("the data belongs to the state machine {stored_machine:?}, not to {machine:?}")
+    } else if let (Some(charter), Some(wanted)) = (allegiance.charter(), config.cluster_id)
+        && charter.id != wanted
+    {
+        format!("the data belongs to cluster {}, not to {wanted}", charter.id)
+    } else {
+        return Ok(());
+    };
+    Err(ConfigError(problem))
+}
+
+fn check_not_alone(config: &Config, core: &Core) -> Result<(), ConfigError> {
+    let members = core.membership().seats.len() + core.membership().invited.len();
+    if config.founds_alone() && members > 1 {
+        return Err(ConfigError(format!(
+            "the cluster has {members} members, but the peer list names only this node, which would found a second \
+             cluster if it lost its disk; list the others too, or give the cluster id"
+        )));
+    }
+    Ok(())
+}
+
+fn scan_log(
+    store: &mut dyn LogStore,
+    stored: &Stored,
+    checkpoint: &Checkpoint,
+    archive: &mut Archive,
+) -> Result<Recovered, Fault> {
+    let mut recovery = Recovery::new(stored.hard_state, stored.base, checkpoint);
+    let mut next = stored.base.index.next();
+    while next <= stored.last {
+        let entries = store.entries(next, stored.last, SCAN_BYTES)?;
+        let last = entries.last().ok_or_else(|| Fault::damaged(format!("entry {next} is missing")))?;
+        next = last.position.index.next();
+        entries.iter().try_for_each(|entry| recovery.push(entry)).map_err(Fault::damaged)?;
+        // Those after the snapshot are counted as they are applied again.
+        let is_covered = |entry: &&Entry| entry.position.index <= checkpoint.last.index;
+        entries.iter().filter(is_covered).for_each(|entry| archive.count(entry));
+    }
+    archive.finish_scan();
+    recovery.finish().map_err(Fault::damaged)
+}
