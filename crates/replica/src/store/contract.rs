@@ -53,6 +53,10 @@ impl Stored {
                 break;
             }
             entries.push(entry);
+            // No entry can fit now, so do not read a large one to find that out.
+            if weight + Entry::OVERHEAD > max_bytes {
+                break;
+            }
         }
         Ok(entries)
     }
