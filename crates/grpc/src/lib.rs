@@ -1,10 +1,19 @@
-//! Regnal over gRPC: the transport between nodes, the services on a node's port, and the remote client.
+//! Regnal over gRPC: the [transport](GrpcTransport) between nodes, the [services](Services) on a node's
+//! port, and the remote [`Client`].
 
-mod net;
+mod client;
+mod codes;
 #[allow(unreachable_pub)]
 #[rustfmt::skip]
-mod services;
+mod generated;
+mod handshake;
+mod net;
+mod serve;
 mod transport;
 
+pub use client::{Client, ClientOptions, Endpoints, StatusError, fetch_status};
+pub use codes::{read_error_status, write_error_status};
 pub use net::{BadAddress, PlainTextRefused, Security};
+pub use serve::Services;
+pub use tonic::service::Routes;
 pub use transport::{BindError, GrpcTransport};

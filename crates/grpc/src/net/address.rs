@@ -13,6 +13,12 @@ pub struct BadAddress {
     why: &'static str,
 }
 
+impl BadAddress {
+    pub(crate) fn new(text: &str, why: &'static str) -> BadAddress {
+        BadAddress { text: text.trim().to_owned(), why }
+    }
+}
+
 impl Address {
     pub(crate) fn as_str(&self) -> &str {
         self.0.as_str()
@@ -24,7 +30,7 @@ impl FromStr for Address {
 
     /// Lets pass spaces around it, capitals, `http://` and a final slash.
     fn from_str(text: &str) -> Result<Address, BadAddress> {
-        let bad = |why| BadAddress { text: text.trim().to_owned(), why };
+        let bad = |why| BadAddress::new(text, why);
         let lower = text.trim().to_ascii_lowercase();
         let bare = lower.strip_prefix("http://").unwrap_or(&lower).trim_end_matches('/');
         if bare.contains("://") {
@@ -35,7 +41,7 @@ impl FromStr for Address {
         if host.is_empty() {
             return Err(bad("it has no host"));
         }
-        bare.parse().ok().filter(|_| !host.contains('@')).map(Address).ok_or(bad("its host is malformed"))
+        bare.parse().ok().filter(|_| !host.contains(['@', '='])).map(Address).ok_or(bad("its host is malformed"))
     }
 }
 

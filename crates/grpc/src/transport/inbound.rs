@@ -1,8 +1,8 @@
 //! The receiving end of every link.
 
 use super::{ADDRESS_KEY, PULSE_INTERVAL};
+use crate::generated::peer_service_server::PeerService;
 use crate::net::BytesRead;
-use crate::services::peer_service_server::PeerService;
 use parking_lot::Mutex;
 use regnal_core::NodeId;
 use regnal_node::transport::Inbox;

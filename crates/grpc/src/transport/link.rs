@@ -2,8 +2,8 @@
 
 use super::queue::Queue;
 use super::{ADDRESS_KEY, PULSE_INTERVAL};
+use crate::generated::peer_service_client::PeerServiceClient;
 use crate::net::{self, Address, BoxError, Security};
-use crate::services::peer_service_client::PeerServiceClient;
 use regnal_replica::{Lane, wire::proto::Pulse};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{MissedTickBehavior, interval, sleep};

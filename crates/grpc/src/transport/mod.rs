@@ -7,6 +7,7 @@ mod queue;
 mod server;
 
 use crate::net::{Address, BadAddress, PlainTextRefused, Security};
+use crate::serve::Services;
 use links::{Links, SWEEP_INTERVAL};
 use parking_lot::Mutex;
 use regnal_node::transport::{Inbox, Transport};
@@ -90,6 +91,15 @@ impl GrpcTransport {
     /// Where it listens.
     pub fn local_addr(&self) -> SocketAddr {
         self.address
+    }
+
+    /// The way to serve clients on this port once the node runs. Without it, only peers are served.
+    ///
+    /// # Panics
+    /// If the transport has been started.
+    pub fn services(&self) -> Services {
+        let (_, routes) = self.bound.as_ref().expect("services are taken before the transport starts");
+        Services::new(routes.clone(), self.closing.clone())
     }
 }
 

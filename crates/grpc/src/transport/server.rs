@@ -1,8 +1,8 @@
 //! The server on a node's port.
 
 use super::inbound::Inbound;
+use crate::generated::peer_service_server::{PeerServiceServer, SERVICE_NAME};
 use crate::net::{self, Listener, MAX_MESSAGE_BYTES};
-use crate::services::peer_service_server::{PeerServiceServer, SERVICE_NAME};
 use regnal_node::transport::Inbox;
 use std::{convert::Infallible, io, net::TcpListener, sync::Arc};
 use tokio::{sync::watch, task::JoinHandle};
@@ -11,7 +11,7 @@ use tonic::{Status, body::Body, codegen::http, service::Routes};
 use tower::ServiceExt;
 
 /// The services other than the peers' own. They come later, since they need the running node.
-pub(crate) type LateRoutes = watch::Receiver<Option<Routes>>;
+type LateRoutes = watch::Receiver<Option<Routes>>;
 
 /// Dropping it frees the port and cuts every connection.
 pub(super) struct Server {

@@ -43,5 +43,5 @@ fn messages_match_the_proto_files() {
 fn services_match_the_proto_files() {
     let mut config = Config::new();
     config.extern_path(".regnal.v1", "::regnal_replica::wire::proto");
-    check("crates/grpc/src/services.rs", true, config);
+    check("crates/grpc/src/generated.rs", true, config);
 }

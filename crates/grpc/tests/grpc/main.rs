@@ -1,5 +1,6 @@
 //! The transport, the services and the client, over loopback.
 
+mod client;
 mod generated;
 mod proxy;
 mod transport;

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) struct Proxy {
     pub(crate) address: Arc<str>,
     connections: Arc<Mutex<Vec<Valves>>>,
+    cut: CancellationToken,
     _task: JoinSet<()>,
 }
 
@@ -33,9 +34,11 @@ impl Proxy {
         let address = listener.local_addr().unwrap().to_string().into();
         let connections = Arc::<Mutex<Vec<Valves>>>::default();
         let (accepted, mut task) = (connections.clone(), JoinSet::new());
+        let cut = CancellationToken::new();
+        let refusing = cut.clone();
         task.spawn(async move {
             let mut pipes = JoinSet::new();
-            while let Ok((client, _)) = listener.accept().await {
+            while let Some(Ok((client, _))) = refusing.run_until_cancelled(listener.accept()).await {
                 let Ok(server) = TcpStream::connect(target).await else { continue };
                 let valves = Valves::default();
                 accepted.lock().push(valves.clone());
@@ -43,8 +46,16 @@ impl Proxy {
                 pipes.spawn(pipe(client.0, server.1, valves.to_server));
                 pipes.spawn(pipe(server.0, client.1, valves.to_client));
             }
+            drop(pipes);
+            // It keeps the port, which another test could otherwise take.
+            while listener.accept().await.is_ok() {}
         });
-        Proxy { address, connections, _task: task }
+        Proxy { address, connections, cut, _task: task }
+    }
+
+    /// Closes every connection, and each later one as it comes.
+    pub(crate) fn cut_and_refuse(&self) {
+        self.cut.cancel();
     }
 
     /// Every connection so far, oldest first.

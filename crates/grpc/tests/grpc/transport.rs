@@ -78,7 +78,7 @@ fn arrived(packet: Packet) -> Event {
 }
 
 fn packet(stamp: u64, content: Content) -> Packet {
-    let from = Arc::new(Member { id: SENDER, name: "a".into(), address: "127.0.0.1:1".into() });
+    let from = Arc::new(Member { id: SENDER, name: "a".into(), address: "a".into() });
     Packet { cluster: None, from, to: None, stamp: Time(stamp), content }
 }
 

@@ -83,6 +83,7 @@ pub mod client_service_client {
         }
         /// Carries attempts, whose outcomes come back in any order. The request's metadata must hold
         /// `regnal-version` (the wire version) and `regnal-machine-bin` (the state machine's name).
+        /// The response's holds `regnal-cluster`, unless the node has no cluster yet.
         pub async fn attempts(
             &mut self,
             request: impl tonic::IntoStreamingRequest<
@@ -138,6 +139,7 @@ pub mod client_service_server {
             + 'static;
         /// Carries attempts, whose outcomes come back in any order. The request's metadata must hold
         /// `regnal-version` (the wire version) and `regnal-machine-bin` (the state machine's name).
+        /// The response's holds `regnal-cluster`, unless the node has no cluster yet.
         async fn attempts(
             &self,
             request: tonic::Request<

@@ -1,0 +1,38 @@
+//! The one task behind a client. The session decides what to send and where; this only moves it.
+
+use super::route::Route;
+use regnal_node::{Clock, calls::Dispatcher};
+use regnal_replica::Response;
+use std::{future::poll_fn, task::Poll, time::Duration};
+
+/// Runs until the callers are closed and their calls have ended.
+pub(super) async fn run(mut dispatcher: Dispatcher, mut routes: Vec<Route>, patience: Duration) {
+    let (mut clock, mut cluster) = (Clock::start(), None);
+    loop {
+        let now = clock.now();
+        routes.iter_mut().for_each(|route| route.close_if_stalled(now, patience, &mut dispatcher));
+        dispatcher.flush(now);
+        while let Some((attempt, request)) = dispatcher.poll_request() {
+            let route = attempt.route % routes.len();
+            if let Err(cause) = routes[route].send(attempt, request, now) {
+                dispatcher.handle_response(attempt, Response::Refused(cause));
+            }
+        }
+        if dispatcher.is_finished() {
+            return;
+        }
+        tokio::task::consume_budget().await;
+        poll_fn(|context| {
+            let (now, mut has_news) = (clock.now(), false);
+            for route in &mut routes {
+                has_news |= route.poll(context, now, &mut cluster, &mut dispatcher);
+            }
+            if has_news || dispatcher.poll_news(context) || clock.poll_alarm(context, dispatcher.next_deadline()) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
+    }
+}
