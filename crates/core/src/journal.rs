@@ -2,6 +2,10 @@ use crate::log::Log;
 use crate::{Entry, HardState, Index, LogStart, LogWrite, Moment, WriteNumber};
 use std::collections::VecDeque;
 
+/// Behind this many unfinished writes, changes to the hard state alone wait and share one write.
+/// Otherwise a peer could fill the queue of a hung disk just by raising the term.
+const MAX_QUEUED_WRITES: usize = 256;
+
 /// Tracks what is on disk, what is on its way there, and what has yet to be handed over.
 #[derive(Debug)]
 pub(crate) struct Journal {
@@ -101,7 +105,9 @@ impl Journal {
     ) -> Option<(WriteNumber, LogWrite)> {
         let (first, last) = (self.written_index.max(log.base().index).next(), log.last().index);
         let promised = self.promise_differs(current);
-        if !(promised || first <= last || self.start.is_some() || with_commit && current != self.written) {
+        let saves_state =
+            (promised || with_commit && current != self.written) && self.in_flight.len() < MAX_QUEUED_WRITES;
+        if !(saves_state || first <= last || self.start.is_some()) {
             return None;
         }
         let entries = if first <= last { log.slice(first, last, usize::MAX) } else { Vec::new() };

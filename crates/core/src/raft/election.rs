@@ -48,8 +48,7 @@ impl Core {
     }
 
     pub(super) fn handle_election_timeout(&mut self) {
-        let promise_is_synced = self.journal.is_synced(self.journal.write_of_promise(self.state));
-        if promise_is_synced && self.may_campaign() {
+        if self.is_promise_synced() && self.may_campaign() {
             self.start_pre_vote();
         } else {
             if self.leader().is_some() {
@@ -147,7 +146,8 @@ impl Core {
     }
 
     pub(super) fn count_vote(&mut self, from: NodeId, granted: bool) {
-        if matches!(self.role, Role::Candidate(_)) {
+        // Until our own vote is synced, nobody has been asked.
+        if matches!(self.role, Role::Candidate(_)) && self.is_promise_synced() {
             match self.tally(from, granted) {
                 Poll::Won => self.take_office(),
                 Poll::Lost => self.step_down(Reason::LostPoll),

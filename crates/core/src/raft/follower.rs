@@ -2,7 +2,7 @@
 
 use super::{Core, Role, ToApply};
 use crate::log::Log;
-use crate::{Body, Checkpoint, Effect, Index, LogStart, Moment, NodeId, Reason, Round, Run, Snapshot};
+use crate::{Body, Checkpoint, Effect, Index, LogPosition, LogStart, Moment, NodeId, Reason, Round, Run, Snapshot};
 
 #[derive(Debug)]
 pub(super) struct Following {
@@ -11,7 +11,12 @@ pub(super) struct Following {
     /// Our log is proved equal to the leader's up to here. What lies beyond may be a stale tail.
     verified: Index,
     leaders_commit: Index,
+    /// How far the leader says that we have acknowledged.
+    acknowledged: Index,
 }
+
+/// A snapshot is the one way for a log to leap ahead. Beyond this it would leave no room to append.
+const MAX_SNAPSHOT_INDEX: Index = Index(Index::LIMIT.0 / 2);
 
 impl Core {
     pub(super) fn handle_heartbeat(&mut self, from: NodeId, round: Round, commit: Index, matched: Index) {
@@ -20,12 +25,22 @@ impl Core {
             return;
         }
         if matched > self.log.last().index {
-            self.held.clear();
-            self.become_role(Role::Barred, Reason::WentBack);
-            return self.effects.push_back(Effect::WentBack { acknowledged: matched });
+            return self.bar(matched);
         }
-        self.learn_commit(matched, commit);
+        if let Role::Follower(Some(following)) = &mut self.role {
+            following.acknowledged = following.acknowledged.max(matched);
+        }
+        // A store that went back may have a stale entry there. Only one of this term is surely the leader's.
+        let is_leaders = self.log.contains(LogPosition { term: self.state.term, index: matched });
+        self.learn_commit(if is_leaders { matched } else { Index(0) }, commit);
         self.send(from, Body::HeartbeatReply { round });
+    }
+
+    /// The store lacks something that this node acknowledged.
+    pub(super) fn bar(&mut self, acknowledged: Index) {
+        self.held.clear();
+        self.become_role(Role::Barred, Reason::WentBack);
+        self.effects.push_back(Effect::WentBack { acknowledged });
     }
 
     pub(super) fn handle_append(&mut self, from: NodeId, run: Run, commit: Index) {
@@ -35,6 +50,11 @@ impl Core {
         }
         // Committed entries match every leader's, even where we have compacted them.
         if anchor.index > self.state.commit && !self.log.contains(anchor) {
+            if let Role::Follower(Some(Following { acknowledged, .. })) = self.role
+                && anchor.index <= acknowledged
+            {
+                return self.bar(acknowledged);
+            }
             let hint = self.log.last_candidate(anchor).unwrap_or(self.log.base());
             return self.send(from, Body::Rejected { anchor: anchor.index, hint });
         }
@@ -71,7 +91,7 @@ impl Core {
     }
 
     pub(super) fn handle_offer(&mut self, from: NodeId, snapshot: Box<Snapshot>) {
-        if snapshot.checkpoint.last.term > self.state.term || !self.follow(from) {
+        if !self.is_plausible(&snapshot.checkpoint) || !self.follow(from) {
             return;
         }
         if self.needs_snapshot(&snapshot.checkpoint) {
@@ -86,12 +106,17 @@ impl Core {
     pub fn needs_snapshot(&self, checkpoint: &Checkpoint) -> bool {
         let last = checkpoint.last;
         let may_replace_log = matches!(self.role, Role::Follower(_) | Role::PreCandidate(_) | Role::Candidate(_));
-        may_replace_log && last.term <= self.state.term && last.index > self.state.commit && !self.log.contains(last)
+        may_replace_log && self.is_plausible(checkpoint) && last.index > self.state.commit && !self.log.contains(last)
+    }
+
+    fn is_plausible(&self, checkpoint: &Checkpoint) -> bool {
+        checkpoint.last.term <= self.state.term && checkpoint.last.index <= MAX_SNAPSHOT_INDEX
     }
 
     /// Replaces the log by a snapshot that was offered, if it is still needed, and says whether it was.
     ///
-    /// The snapshot's file must be synced, and its record must be saved with the next write.
+    /// The snapshot's file must be synced, and its record must be saved with the write that carries the
+    /// [`LogStart::Reset`]. Writes that are already waiting to be polled come too early.
     pub fn install(&mut self, checkpoint: &Checkpoint) -> bool {
         if !self.needs_snapshot(checkpoint) {
             return false;
@@ -122,7 +147,8 @@ impl Core {
             _ if self.suspect == Some(leader) => return false,
             Role::Follower(Some(following)) if following.leader == leader => following.heard_at = self.now,
             _ => {
-                let following = Following { leader, heard_at: self.now, verified: Index(0), leaders_commit: Index(0) };
+                let [verified, leaders_commit, acknowledged] = [Index(0); 3];
+                let following = Following { leader, heard_at: self.now, verified, leaders_commit, acknowledged };
                 self.become_role(Role::Follower(Some(following)), Reason::HeardLeader);
             }
         }

@@ -225,7 +225,9 @@ impl Core {
     }
 
     fn finish_membership_change(&mut self) {
-        if self.membership().is_joint() && self.log.replaced_membership().is_none() && self.is_established() {
+        // Like a proposal, this entry must wait for a handover, or it could cost the target its election.
+        let may_append = self.is_established() && !self.is_transferring();
+        if self.membership().is_joint() && self.log.replaced_membership().is_none() && may_append {
             self.append(Payload::Membership(Arc::new(self.membership().settled())));
         } else if self.is_outsider()
             && let Some(successor) = self.best_successor()

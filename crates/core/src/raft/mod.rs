@@ -113,6 +113,7 @@ impl Core {
 
     /// Takes a message from another core.
     pub fn handle_message(&mut self, from: NodeId, message: Message) {
+        let known_term = self.state.term;
         if from == self.id || matches!(self.role, Role::Barred) || !self.pass_term_gate(from, &message) {
             return;
         }
@@ -123,6 +124,8 @@ impl Core {
             Body::VoteReply { granted } => self.count_vote(from, granted),
             Body::Campaign { last } => self.obey_campaign_order(last),
             Body::Append { run, commit } => self.handle_append(from, run, commit),
+            // No acknowledgement leaves before its term is synced, so this term cannot be news.
+            Body::Heartbeat { matched, .. } if matched > Index(0) && message.term > known_term => self.bar(matched),
             Body::Heartbeat { round, commit, matched } => self.handle_heartbeat(from, round, commit, matched),
             Body::Offer(snapshot) => self.handle_offer(from, snapshot),
             Body::Accepted { matched } => self.handle_accepted(from, matched),
@@ -135,8 +138,11 @@ impl Core {
     /// The one place where a message's term meets ours. Says whether a handler may see the message.
     fn pass_term_gate(&mut self, from: NodeId, message: &Message) -> bool {
         match message.body {
-            // These carry a term that is only proposed.
-            Body::PreVote { .. } | Body::PreVoteReply { granted: true } => return true,
+            // These carry a term that is only proposed, so it is tried on a copy of ours.
+            Body::PreVote { .. } | Body::PreVoteReply { granted: true } => {
+                let mut copy = self.state.term;
+                return copy.observe(message.term).is_ok();
+            }
             // Or a node that cannot reach a working leader could unseat it again and again.
             Body::Vote { ordered: false, .. } if message.term > self.state.term && self.is_loyal_against(from) => {
                 return false;

@@ -6,11 +6,10 @@ use crate::{Effect, Entry, Index, Load, LogStart, Moment, Progress, WriteNumber}
 impl Core {
     /// Every write up to `number` is on disk.
     pub fn handle_synced(&mut self, number: WriteNumber) {
-        let promise = self.journal.write_of_promise(self.state);
-        let was_promise_synced = self.journal.is_synced(promise);
+        let was_promise_synced = self.is_promise_synced();
         self.journal.complete(number);
         self.release_held();
-        if !was_promise_synced && self.journal.is_synced(promise) {
+        if !was_promise_synced && self.is_promise_synced() {
             self.handle_promise_synced();
         }
         self.advance_commit();
@@ -18,9 +17,10 @@ impl Core {
 
     /// Takes the result of an [`Effect::Load`].
     pub fn handle_loaded(&mut self, load: Load, mut entries: Vec<Entry>) {
-        // The log may have changed since. If the last entry is still ours, so are all before it.
+        // The log may have changed since. If the entries at both ends are still ours, so are those between.
         let is_in_order = entries.is_sorted_by(|a, b| a.position.check_next(b.position).is_ok());
-        if !(is_in_order && entries.last().is_some_and(|last| self.log.contains(last.position))) {
+        let is_ours = |end: Option<&Entry>| end.is_some_and(|entry| self.log.contains(entry.position));
+        if !(is_in_order && is_ours(entries.first()) && is_ours(entries.last())) {
             entries.clear();
         }
         match load.peer {
@@ -72,10 +72,14 @@ impl Core {
         if let Some((number, write)) = self.journal.take_write(self.now, self.state, &self.log, with_commit) {
             self.effects.push_back(Effect::Write(number, write));
         }
+        let later = self.now + self.config.commit_save_delay();
         self.save_commit_at = if self.journal.written_commit() == self.state.commit {
             Moment::NEVER
+        } else if with_commit {
+            // The journal put the write off.
+            later
         } else {
-            self.save_commit_at.min(self.now + self.config.commit_save_delay())
+            self.save_commit_at.min(later)
         };
     }
 
@@ -88,6 +92,11 @@ impl Core {
         };
         self.log.evict(unneeded.min(synced), 0);
         self.log.evict(synced, self.config.tail_bytes);
+    }
+
+    /// Whether the current term and vote are on disk.
+    pub(super) fn is_promise_synced(&self) -> bool {
+        self.journal.is_synced(self.journal.write_of_promise(self.state))
     }
 
     pub(super) fn is_disk_stalled(&self) -> bool {
