@@ -91,7 +91,7 @@ fn locate<M: Model>(operations: &[&Operation], sound_before: usize, budget: Budg
     let (mut low, mut stride, mut steps_left) = (proven, 0, budget.steps);
     while low < violated && steps_left > 0 {
         let probe = low + stride.min((violated - low) / 2);
-        stride = stride * 4 + 1;
+        stride = (stride * 4 + 1).min(cuts.len());
         let mut search = KeyCheck::<M>::new(operations, cuts[probe].0);
         match search.run(budget.steps.div_ceil(SHARES_FOR_LOCATING), &mut steps_left, MEMORY) {
             Progress::Violated => violated = probe,
