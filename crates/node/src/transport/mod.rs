@@ -1,5 +1,6 @@
 //! How packets get from one node to another.
 
+pub mod conformance;
 mod memory;
 
 pub use memory::{MemoryNetwork, MemoryTransport};
