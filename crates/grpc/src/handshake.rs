@@ -13,19 +13,20 @@ pub(crate) fn introduce_client(metadata: &mut MetadataMap, machine: &str) {
     metadata.insert_bin(MACHINE_KEY, MetadataValue::from_bytes(machine.as_bytes()));
 }
 
-/// Refuses with `FAILED_PRECONDITION`, which tells the client that trying again is no use.
-pub(crate) fn check_client(metadata: &MetadataMap, machine: &str) -> Result<(), Status> {
+/// Refuses with `FAILED_PRECONDITION`, which tells the client that trying again is no use. Says whether the
+/// client may write and read: one that names no machine may not.
+pub(crate) fn check_client(metadata: &MetadataMap, machine: &str) -> Result<bool, Status> {
     let version = metadata.get(VERSION_KEY).and_then(|version| version.to_str().ok()).unwrap_or("none");
     if version.parse() != Ok(WIRE_VERSION) {
         let why = format!("the client has wire version {version}, and the node knows only version {WIRE_VERSION}");
         return Err(Status::failed_precondition(why));
     }
     let wanted = metadata.get_bin(MACHINE_KEY).and_then(|name| name.to_bytes().ok()).unwrap_or_default();
-    if wanted != machine {
+    if wanted != machine && !wanted.is_empty() {
         let why = format!("the node runs the state machine {machine:?}, not {:?}", String::from_utf8_lossy(&wanted));
         return Err(Status::failed_precondition(why));
     }
-    Ok(())
+    Ok(!wanted.is_empty())
 }
 
 pub(crate) fn introduce_node(metadata: &mut MetadataMap, cluster: Option<ClusterId>) {

@@ -11,7 +11,7 @@ mod net;
 mod serve;
 mod transport;
 
-pub use client::{Client, ClientOptions, Endpoints, StatusError, fetch_status};
+pub use client::{AnyMachine, Client, ClientOptions, Endpoints, StatusError, fetch_status};
 pub use codes::{read_error_status, write_error_status};
 pub use net::{BadAddress, PlainTextRefused, Security};
 pub use serve::Services;

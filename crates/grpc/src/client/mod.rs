@@ -1,11 +1,13 @@
 //! Calls from another process.
 
+mod any_machine;
 mod driver;
 mod endpoints;
 mod line;
 mod route;
 mod status;
 
+pub use any_machine::AnyMachine;
 pub use endpoints::Endpoints;
 pub use status::{StatusError, fetch_status};
 

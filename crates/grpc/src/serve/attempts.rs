@@ -35,9 +35,11 @@ impl ClientService for Clients {
     type AttemptsStream = Outcomes;
 
     async fn attempts(&self, request: Request<Streaming<Attempt>>) -> Result<Response<Outcomes>, Status> {
-        handshake::check_client(request.metadata(), self.node.machine())?;
+        let knows_machine = handshake::check_client(request.metadata(), self.node.machine())?;
         let cluster = self.node.watch_status().borrow().cluster;
-        let attempts = Some(request.into_inner().take_until(self.closing.child_token().cancelled_owned()).boxed());
+        let refusal = || Status::failed_precondition("a client that names no state machine cannot write or read");
+        let attempts = request.into_inner().map(move |attempt| if knows_machine { attempt } else { Err(refusal()) });
+        let attempts = Some(attempts.take_until(self.closing.child_token().cancelled_owned()).boxed());
         let outcomes = Outcomes { node: self.node.clone(), attempts, under_way: FuturesUnordered::new(), weight: 0 };
         let mut response = Response::new(outcomes);
         handshake::introduce_node(response.metadata_mut(), cluster);
