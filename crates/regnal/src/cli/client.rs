@@ -1,0 +1,36 @@
+use crate::config::value;
+use crate::{Client, ClientOptions, Endpoints, Interface};
+use std::time::Duration;
+
+/// How long a program that is done waits to free its session, which would expire anyway.
+const FAREWELL: Duration = Duration::from_millis(250);
+
+/// The flags of a command that calls a cluster. Add them with `#[command(flatten)]`.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct ClientArgs {
+    /// Some nodes of the cluster
+    #[arg(long, env = "REGNAL_ENDPOINTS", value_name = "HOST:PORT,...")]
+    pub endpoints: Endpoints,
+    /// How long to try
+    #[arg(long, env = "REGNAL_TIMEOUT", value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
+    pub timeout: Duration,
+}
+
+impl ClientArgs {
+    /// Runs `calls` with a client of these endpoints, and then frees its session.
+    pub async fn with_client<M: Interface, T>(&self, calls: impl AsyncFnOnce(&Client<M>) -> T) -> T {
+        let options = ClientOptions { timeout: self.timeout, ..ClientOptions::default() };
+        let client = Client::with_options(self.endpoints.clone(), options);
+        let result = calls(&client).await;
+        let _ = tokio::time::timeout(FAREWELL, client.close()).await;
+        result
+    }
+}
+
+/// Reads a duration above zero, such as `300ms` or `2s`. It serves as a clap `value_parser`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    value::parse(text).and_then(|it: Duration| if it.is_zero() { Err("it must not be zero".into()) } else { Ok(it) })
+}

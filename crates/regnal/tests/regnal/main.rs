@@ -1,0 +1,4 @@
+//! The settings and the builder, as an embedder uses them.
+
+mod builder;
+mod config;
