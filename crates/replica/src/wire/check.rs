@@ -1,7 +1,7 @@
 //! Checks of single fields.
 
-use super::{Convert, MAX_NAME_BYTES, WireError};
-use crate::{Batch, MAX_BATCH_BYTES, SessionId};
+use super::{Convert, WireError};
+use crate::{Batch, MAX_BATCH_BYTES, MAX_NAME_BYTES, SessionId};
 use bytes::Bytes;
 use regnal_core::Index;
 use std::{sync::Arc, time::Duration};

@@ -28,8 +28,6 @@ pub const WIRE_VERSION: u32 = 1;
 /// The version of what nodes store. Every [`Record`] and [`SnapshotHeader`] carries it, and an
 /// [`Identity`] does for the rest of its store.
 pub const DISK_VERSION: u32 = 1;
-/// The longest name or address.
-pub const MAX_NAME_BYTES: usize = 255;
 
 /// A value that is sent or stored on its own.
 pub trait Wire: Sized {

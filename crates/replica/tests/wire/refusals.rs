@@ -1,7 +1,7 @@
 use crate::values::Values;
 use prost::Message as _;
 use regnal_core::{Entry, Index, LogPosition, MAX_MEMBERS, Member, Membership, Payload, Standing};
-use regnal_replica::wire::{Convert, MAX_NAME_BYTES, Wire, proto};
+use regnal_replica::wire::{Convert, Wire, proto};
 use regnal_replica::*;
 use std::fmt::Debug;
 
