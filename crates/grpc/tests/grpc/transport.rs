@@ -2,7 +2,7 @@ use crate::{proxy::Proxy, soon};
 use regnal_clock::Time;
 use regnal_core::{Body, FileNumber, Member, Message, NodeId, SnapshotFile, Term};
 use regnal_grpc::{GrpcTransport, Security};
-use regnal_node::transport::{Inbox, Transport};
+use regnal_node::transport::{Inbox, Transport, conformance};
 use regnal_replica::wire::{Convert, Wire, proto};
 use regnal_replica::{Content, Lane, MAX_PACKET_BYTES, Packet};
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -108,6 +108,16 @@ async fn end_of(mut pulses: Streaming<proto::Pulse>) -> Result<(), Status> {
         Ok(())
     })
     .await
+}
+
+#[tokio::test]
+async fn it_passes_the_conformance_suite() {
+    let listen = |address: Option<&str>| {
+        let transport = GrpcTransport::bind(address.unwrap_or("127.0.0.1:0"), Security::default())?;
+        let address = transport.local_addr().to_string();
+        Ok((transport, address))
+    };
+    conformance::check(listen).await.unwrap();
 }
 
 #[tokio::test]
