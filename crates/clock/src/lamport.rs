@@ -1,4 +1,4 @@
-use crate::{TooFarAhead, check_leap};
+use crate::{MAX_TIME_LEAP, TooFarAhead, check_leap};
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::AcqRel, Ordering::Acquire};
 
@@ -69,7 +69,7 @@ impl LamportClock {
     pub fn receive(&self, sent: Time) -> Result<Time, ClockError> {
         let mut now = self.now.load(Acquire);
         loop {
-            check_leap(now, sent.0)?;
+            check_leap(now, sent.0, MAX_TIME_LEAP)?;
             let next = now.max(sent.0).checked_add(1).ok_or(TooFarAhead { own: now, seen: sent.0 })?;
             if next > self.ceiling.load(Acquire) {
                 return Err(ClockError::NeedsCeiling(Time(next)));

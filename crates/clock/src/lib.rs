@@ -17,11 +17,15 @@ mod term;
 pub use lamport::{ClockError, LamportClock, Stamp, Time};
 pub use term::{Observed, Term};
 
-/// The furthest that one message may move a clock. Without a bound, a single damaged message
-/// could use up all of a clock's values for good.
-pub const MAX_LEAP: u64 = 1 << 32;
+/// The furthest that one message may move a [`Term`]. Without a bound, a single damaged message could
+/// use up all of a clock's values for good.
+pub const MAX_TERM_LEAP: u64 = 1 << 32;
 
-/// A received value was more than [`MAX_LEAP`] ahead, and was not adopted.
+/// The furthest that one message may move a [`LamportClock`]. A newcomer starts at 0 and must be able to
+/// adopt the others' time, so this is decades of a busy cluster's events.
+pub const MAX_TIME_LEAP: u64 = 1 << 52;
+
+/// A received value was more than one leap ahead, and was not adopted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{seen} is implausibly far ahead of {own}")]
 pub struct TooFarAhead {
@@ -31,6 +35,6 @@ pub struct TooFarAhead {
     pub seen: u64,
 }
 
-fn check_leap(own: u64, seen: u64) -> Result<(), TooFarAhead> {
-    if seen.saturating_sub(own) > MAX_LEAP { Err(TooFarAhead { own, seen }) } else { Ok(()) }
+fn check_leap(own: u64, seen: u64, max_leap: u64) -> Result<(), TooFarAhead> {
+    if seen.saturating_sub(own) > max_leap { Err(TooFarAhead { own, seen }) } else { Ok(()) }
 }

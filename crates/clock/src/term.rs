@@ -1,4 +1,4 @@
-use crate::{TooFarAhead, check_leap};
+use crate::{MAX_TERM_LEAP, TooFarAhead, check_leap};
 use std::{cmp::Ordering, fmt};
 
 /// A Raft term: a Lamport clock that ticks once for each election.
@@ -29,7 +29,7 @@ impl Term {
 
     /// Adopts `seen` if it is higher.
     pub fn observe(&mut self, seen: Term) -> Result<Observed, TooFarAhead> {
-        check_leap(self.0, seen.0)?;
+        check_leap(self.0, seen.0, MAX_TERM_LEAP)?;
         Ok(match seen.cmp(self) {
             Ordering::Less => Observed::Stale,
             Ordering::Equal => Observed::Current,

@@ -4,7 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use regnal_clock::{ClockError, LamportClock, MAX_LEAP, Stamp, Time, TooFarAhead};
+use regnal_clock::{ClockError, LamportClock, MAX_TIME_LEAP, Stamp, Time, TooFarAhead};
 use std::{sync::Barrier, thread};
 
 const NODES: usize = 4;
@@ -135,11 +135,11 @@ proptest! {
     }
 
     #[test]
-    fn a_time_beyond_the_leap_limit_is_refused(own in 0..u64::MAX / 2, excess in prop_oneof![Just(1), 1..MAX_LEAP]) {
-        let (clock, seen) = (LamportClock::in_memory(Time(own)), own + MAX_LEAP + excess);
+    fn a_time_beyond_the_leap_limit_is_refused(own in 0..u64::MAX / 2, excess in prop_oneof![Just(1), 1..MAX_TIME_LEAP]) {
+        let (clock, seen) = (LamportClock::in_memory(Time(own)), own + MAX_TIME_LEAP + excess);
         prop_assert_eq!(clock.receive(Time(seen)), Err(TooFarAhead { own, seen }.into()));
         prop_assert_eq!(clock.now(), Time(own));
-        prop_assert_eq!(clock.receive(Time(own + MAX_LEAP)), Ok(Time(own + MAX_LEAP + 1)));
+        prop_assert_eq!(clock.receive(Time(own + MAX_TIME_LEAP)), Ok(Time(own + MAX_TIME_LEAP + 1)));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use regnal_clock::{MAX_LEAP, Observed, Term, TooFarAhead};
+use regnal_clock::{MAX_TERM_LEAP, Observed, Term, TooFarAhead};
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
@@ -27,11 +27,11 @@ proptest! {
     }
 
     #[test]
-    fn the_leap_limit_holds_only_forwards(own in 1..u64::MAX / 2, excess in prop_oneof![Just(1), 1..MAX_LEAP]) {
-        let (mut term, seen) = (Term(own), own + MAX_LEAP + excess);
+    fn the_leap_limit_holds_only_forwards(own in 1..u64::MAX / 2, excess in prop_oneof![Just(1), 1..MAX_TERM_LEAP]) {
+        let (mut term, seen) = (Term(own), own + MAX_TERM_LEAP + excess);
         prop_assert_eq!(term.observe(Term(seen)), Err(TooFarAhead { own, seen }));
         prop_assert_eq!(term, Term(own));
-        prop_assert_eq!(term.observe(Term(own + MAX_LEAP)), Ok(Observed::Adopted));
+        prop_assert_eq!(term.observe(Term(own + MAX_TERM_LEAP)), Ok(Observed::Adopted));
         prop_assert_eq!(term.observe(Term(0)), Ok(Observed::Stale));
     }
 }

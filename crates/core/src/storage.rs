@@ -1,6 +1,6 @@
 //! What the core keeps on disk, and how it asks for it.
 
-use crate::{Entry, Index, LogPosition, LoggedTime, Membership, NodeId};
+use crate::{Entry, Index, LogPosition, LoggedTime, Membership, NodeId, Payload};
 use regnal_clock::Term;
 use std::sync::Arc;
 
@@ -57,6 +57,17 @@ pub struct Checkpoint {
     pub time: LoggedTime,
     /// The membership in force there.
     pub membership: Arc<Membership>,
+}
+
+impl Checkpoint {
+    /// Moves on to the next entry.
+    pub fn advance(&mut self, entry: &Entry) {
+        assert_eq!(entry.position.index, self.last.index.next(), "entries are applied in order");
+        (self.last, self.time) = (entry.position, entry.time);
+        if let Payload::Membership(membership) = &entry.payload {
+            self.membership = membership.clone();
+        }
+    }
 }
 
 /// The state at a checkpoint, in a file.

@@ -1,5 +1,5 @@
-use regnal_replica::Cause;
 use regnal_replica::machine::CodecError;
+use regnal_replica::{Cause, Response};
 
 /// A write, a membership change or a handover did not succeed, or not visibly.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,3 +20,25 @@ pub enum WriteError {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("not answered: {0}")]
 pub struct ReadError(pub Cause);
+
+fn cause_of(failure: &Response) -> Cause {
+    match failure {
+        Response::Refused(cause) | Response::Lost(cause) => cause.clone(),
+        _ => unreachable!("a session gives each call a result of its own kind, or a cause"),
+    }
+}
+
+impl WriteError {
+    pub(crate) fn of(failure: &Response) -> WriteError {
+        match failure {
+            Response::Refused(cause) => WriteError::NotApplied(cause.clone()),
+            _ => WriteError::Unknown(cause_of(failure)),
+        }
+    }
+}
+
+impl ReadError {
+    pub(crate) fn of(failure: &Response) -> ReadError {
+        ReadError(cause_of(failure))
+    }
+}

@@ -4,10 +4,12 @@ pub mod calls;
 mod clock;
 mod driver;
 mod error;
+mod leadership;
 mod node;
 mod raw;
 pub mod transport;
 
+pub use calls::{Applied, Start, Subscription};
 pub use clock::Clock;
 pub use error::{ReadError, WriteError};
 pub use node::Node;

@@ -1,7 +1,7 @@
 use crate::calls::{self, CallLimits, Caller};
 use crate::driver::{self, Event, Mailbox, Parts, Workers};
 use crate::transport::Transport;
-use crate::{Clock, RawNode, ReadError, WriteError};
+use crate::{Clock, RawNode, ReadError, Start, Subscription, WriteError};
 use regnal_core::{LoggedTime, Moment};
 use regnal_replica::machine::{Interface, Machine};
 use regnal_replica::store::LogStore;
@@ -89,6 +89,11 @@ impl<M: Interface> Node<M> {
     /// Answers a query from whatever this node has applied, even if it is cut off. It is not linearizable.
     pub fn read_stale(&self, query: M::Query) -> impl Future<Output = Result<M::Answer, ReadError>> {
         self.caller.read_stale(query)
+    }
+
+    /// Follows the commands that this node applies: each once, in the order that is the same everywhere.
+    pub async fn subscribe(&self, start: Start) -> Result<Subscription<M>, ReadError> {
+        self.caller.subscribe(start).await
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Tuning {
     pub max_retained_bytes: u64,
     /// How long log and snapshot are kept for a follower that has gone silent.
     pub catch_up_patience: Duration,
+    /// The most bytes of applied commands and their replies that are kept in memory for subscribers.
+    pub history_bytes: usize,
     /// How many readings of the Lamport clock one write reserves.
     pub clock_block: u64,
     /// What the cluster remembers in order to apply each write once. The leader's values hold.
@@ -61,6 +63,7 @@ impl Default for Tuning {
             snapshot_log_bytes: 32 << 20,
             max_retained_bytes: 1 << 30,
             catch_up_patience: Duration::from_secs(30),
+            history_bytes: 8 << 20,
             clock_block: 1 << 24,
             sessions: SessionLimits::default(),
         }

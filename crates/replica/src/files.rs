@@ -4,23 +4,26 @@
 //! Its length and checksum are kept in the store's record of it.
 
 use crate::machine::{Capture, Position};
-use crate::store::{SnapshotSink, SnapshotStore};
+use crate::store::{SnapshotSink, SnapshotStore, Table};
 use crate::wire::Wire;
 use crate::{Fault, SnapshotHeader};
 use bytes::Bytes;
-use regnal_core::{FileNumber, NodeId, Snapshot, SnapshotFile};
+use regnal_core::{FileNumber, Index, NodeId, Snapshot, SnapshotFile};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{fmt, sync::Arc};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-/// A captured state on its way to a file. It can take long, and may run beside any other job.
+/// A state on its way to being durable. It can take long, and may run beside any other job.
 pub struct Save {
-    number: FileNumber,
-    header: SnapshotHeader,
-    body: Capture,
     at: Position,
+    state: Saving,
+}
+
+enum Saving {
+    Snapshot(FileNumber, SnapshotHeader, Capture),
+    Table(Arc<dyn Table>),
 }
 
 /// Work for [`Files`]. Jobs must run in the order in which the replica gave them.
@@ -71,6 +74,8 @@ pub enum FileDone {
     Removed,
     /// A capture is durable.
     Saved(Snapshot),
+    /// A machine's table is durable up to this entry.
+    Settled(Index),
     /// Something could not be written.
     Failed(Fault),
 }
@@ -82,34 +87,45 @@ pub struct Files {
 }
 
 impl Save {
-    pub(crate) fn new(number: FileNumber, header: SnapshotHeader, body: Capture, at: Position) -> Save {
-        Save { number, header, body, at }
+    pub(crate) fn snapshot(number: FileNumber, header: SnapshotHeader, body: Capture, at: Position) -> Save {
+        Save { at, state: Saving::Snapshot(number, header, body) }
     }
 
-    /// Writes and syncs the file.
+    pub(crate) fn table(table: Arc<dyn Table>, at: Position) -> Save {
+        Save { at, state: Saving::Table(table) }
+    }
+
+    /// Writes and syncs the snapshot's file, or syncs the machine's table.
     pub fn run(self, store: &dyn SnapshotStore) -> FileDone {
-        let at = self.at;
-        match catch_unwind(AssertUnwindSafe(|| self.write(store))) {
-            Ok(Ok(snapshot)) => FileDone::Saved(snapshot),
-            Ok(Err(error)) => FileDone::Failed(io::Error::other(format!("a snapshot cannot be saved: {error}")).into()),
-            Err(panic) => FileDone::Failed(Fault::of_panic(at, &*panic)),
-        }
+        let Save { at, state } = self;
+        let save = || match state {
+            Saving::Table(table) => Ok(table.sync().map(|()| FileDone::Settled(at.index))?),
+            Saving::Snapshot(number, header, body) => write_snapshot(store, number, header, body)
+                .map(FileDone::Saved)
+                .map_err(|error| io::Error::other(format!("a snapshot cannot be saved: {error}")).into()),
+        };
+        let result = catch_unwind(AssertUnwindSafe(save)).unwrap_or_else(|panic| Err(Fault::of_panic(at, &*panic)));
+        result.unwrap_or_else(FileDone::Failed)
     }
+}
 
-    fn write(self, store: &dyn SnapshotStore) -> io::Result<Snapshot> {
-        let mut out = BufWriter::with_capacity(BUFFER_BYTES, Measured::new(store.create(self.number)?));
-        let header = self.header.encode();
-        out.write_all(&(header.len() as u64).to_le_bytes())?;
-        out.write_all(&header)?;
-        (self.body)(&mut out)?;
-        let file = out.into_inner()?.finish(self.number)?;
-        Ok(Snapshot { checkpoint: self.header.checkpoint, file })
-    }
+fn write_snapshot(
+    store: &dyn SnapshotStore,
+    number: FileNumber,
+    header: SnapshotHeader,
+    body: Capture,
+) -> io::Result<Snapshot> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, Measured::new(store.create(number)?));
+    let encoded = header.encode();
+    out.write_all(&(encoded.len() as u64).to_le_bytes())?;
+    out.write_all(&encoded)?;
+    body(&mut out)?;
+    Ok(Snapshot { checkpoint: header.checkpoint, file: out.into_inner()?.finish(number)? })
 }
 
 impl fmt::Debug for Save {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Save({:?} at {})", self.number, self.header.checkpoint.last)
+        write!(f, "Save(at {})", self.at)
     }
 }
 

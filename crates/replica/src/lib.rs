@@ -11,6 +11,7 @@ mod batch;
 mod config;
 mod fault;
 mod files;
+mod history;
 mod identity;
 pub mod machine;
 mod packet;
@@ -28,6 +29,7 @@ pub use batch::{Batch, BatchBuilder, MAX_BATCH_BYTES, MAX_COMMAND_BYTES, MAX_KEY
 pub use config::{Config, ConfigError, MAX_NAME_BYTES, Peers, Tuning, parse_name, parse_peer};
 pub use fault::Fault;
 pub use files::{FileDone, FileJob, Files, Save};
+pub use history::{AppliedBatch, Page};
 pub use identity::{Allegiance, Ballot, Charter, ClusterId, Epoch, Identity, Proposal};
 pub use packet::{Content, Lane, MAX_PACKET_BYTES, Packet, Report, Ticket};
 pub use record::{KeyedReply, Record, SessionLimits, SessionState, SnapshotHeader};

@@ -1,13 +1,18 @@
 //! What a caller asks of a node, and what it hears back. A session turns these
 //! single attempts into calls that are applied at most once.
 
-use crate::Batch;
+use crate::{AppliedBatch, Batch, Epoch, Page};
 use regnal_core::{Index, Peer};
 use std::sync::Arc;
 
-/// Names a session: the index of the entry that opened it.
+/// Names a session by the entry that opened it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SessionId(pub Index);
+pub struct SessionId {
+    /// The cluster's epoch, so that a client of an earlier cluster is never taken for one of this.
+    pub epoch: Epoch,
+    /// The entry's index.
+    pub index: Index,
+}
 
 /// Numbers a session's batches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,6 +36,13 @@ pub enum Request {
     },
     /// Name an index that covers every write acknowledged so far.
     ReadIndex,
+    /// Give the commands that were applied from an index on. If there are none, wait a moment for some.
+    Follow {
+        /// The epoch that the index belongs to, if the caller knows it.
+        epoch: Option<Epoch>,
+        /// The index.
+        first: Index,
+    },
     /// Change the membership.
     Change {
         /// The change.
@@ -60,12 +72,14 @@ pub struct SealedBatch {
 /// The first byte of the reply to a command that has a request key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyVerdict {
-    /// Applied, now or earlier. The machine's reply follows.
+    /// Applied now. The machine's reply follows.
     Applied = 1,
     /// Not applied: the key belongs to a different command.
     Reused = 2,
     /// Not applied: there is no room to remember the key.
     TableFull = 3,
+    /// Applied earlier. The machine's reply from then follows.
+    Repeated = 4,
 }
 
 /// How fresh an answer must be.
@@ -108,6 +122,8 @@ pub enum Response {
     },
     /// Reads are linearizable once this index is applied.
     ReadIndex(Index),
+    /// A stretch of history.
+    History(Page),
     /// The close, change or transfer is done.
     Done,
     /// *This attempt* had no effect and never will.
@@ -164,6 +180,12 @@ pub enum Cause {
     /// The cluster remembers as many request keys as it may.
     #[error("the table of request keys is full until older keys expire")]
     KeyTableFull,
+    /// A subscriber wants history that the node no longer has.
+    #[error("the history before entry {oldest} is gone")]
+    Compacted {
+        /// Where the node's history begins.
+        oldest: Index,
+    },
 }
 
 impl Cause {
@@ -189,6 +211,7 @@ impl Response {
     pub fn weight(&self) -> usize {
         128 + match self {
             Response::Replies(batch) | Response::Answers { answers: batch, .. } => batch.bytes().len(),
+            Response::History(page) => page.batches.iter().map(AppliedBatch::weight).sum(),
             _ => 0,
         }
     }

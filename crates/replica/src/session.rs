@@ -1,12 +1,14 @@
 //! A caller's side of "at most once": numbering, retrying, and saying truthfully what happened.
 
 use crate::applier::SESSION_WINDOW;
-use crate::{Batch, Cause, Change, Freshness, Request, Response, SealedBatch, Sequence, SessionId};
-use regnal_core::Moment;
+use crate::{Batch, Cause, Change, Epoch, Freshness, Request, Response, SealedBatch, Sequence, SessionId};
+use regnal_core::{Index, Moment};
 use std::collections::{BTreeMap, VecDeque};
 use std::{sync::Arc, time::Duration};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
+/// Each node keeps its own history, so one that has lost it does not speak for the rest.
+const TRIES_FOR_HISTORY: u32 = 16;
 const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 
 /// What a caller wants.
@@ -21,6 +23,8 @@ pub enum Operation {
     },
     /// Answer encoded queries.
     Read(Batch, Freshness),
+    /// Give a page of history from this index on, in this epoch if it is known.
+    Follow(Option<Epoch>, Index),
     /// Change the membership.
     Change(Box<Change>),
     /// Hand leadership to the voter of this name.
@@ -81,6 +85,7 @@ enum Task {
     Close(SessionId),
     Write { commands: Batch, keys: Batch, seal: Option<(SessionId, Sequence)> },
     Read { rest: Batch, freshness: Freshness, answered: Vec<Batch> },
+    Follow(Option<Epoch>, Index),
     Change(Box<Change>),
     Transfer(Arc<str>),
 }
@@ -111,6 +116,7 @@ impl Session {
         let task = match operation {
             Operation::Write { commands, keys } => Task::Write { commands, keys, seal: None },
             Operation::Read(rest, freshness) => Task::Read { rest, freshness, answered: Vec::new() },
+            Operation::Follow(epoch, first) => Task::Follow(epoch, first),
             Operation::Change(change) => Task::Change(change),
             Operation::Transfer(name) => Task::Transfer(name),
         };
@@ -128,6 +134,13 @@ impl Session {
     pub fn abandon(&mut self, cause: &Cause) {
         for (id, call) in std::mem::take(&mut self.calls) {
             self.finish(id, call.failure(cause.clone()), call.task);
+        }
+    }
+
+    /// Ends the calls that only wait for history.
+    pub fn stop_following(&mut self) {
+        for (id, _) in self.calls.extract_if(.., |_, call| matches!(call.task, Task::Follow(..))) {
+            self.outcomes.push_back((id, Response::Refused(Cause::Stopped)));
         }
     }
 
@@ -156,6 +169,9 @@ impl Session {
             }
             (Task::Close(_) | Task::Change(_) | Task::Transfer(_), Response::Done) => {
                 self.end(attempt.call, Response::Done)
+            }
+            (Task::Follow(_, first), Response::History(page)) if page.next >= *first => {
+                self.end(attempt.call, Response::History(page))
             }
             _ if !is_latest => {}
             (Task::Read { rest, answered, .. }, Response::Answers { at, answers }) if answers.len() == rest.len() => {
@@ -285,6 +301,7 @@ impl Session {
                 Request::Write(SealedBatch { session, sequence, floor, commands: commands.clone(), keys: keys.clone() })
             }
             Task::Read { rest, freshness, .. } => Request::Read { queries: rest.clone(), freshness: *freshness },
+            &Task::Follow(epoch, first) => Request::Follow { epoch, first },
             Task::Change(change) => Request::Change { change: change.clone(), repeated: is_in_doubt },
             Task::Transfer(name) => Request::Transfer(name.clone()),
         };
@@ -304,7 +321,8 @@ impl Session {
         call.is_in_doubt |= may_take_effect;
         call.try_at = self.now + LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (call.tries - 1).min(8)));
         call.cause = cause.clone();
-        let mut is_final = !cause.may_pass();
+        let mut is_final =
+            !cause.may_pass() || (matches!(cause, Cause::Compacted { .. }) && call.tries >= TRIES_FOR_HISTORY);
         if let (Cause::SessionExpired, Task::Write { seal, .. }) = (&cause, &mut call.task) {
             self.open.take_if(|(open, _)| seal.is_some_and(|(expired, _)| expired == *open));
             // Under a new session, a batch that the old one had applied would be applied again.
@@ -338,7 +356,7 @@ impl Call {
     }
 
     fn failure(&self, cause: Cause) -> Response {
-        let has_effects = !matches!(self.task, Task::Read { .. });
+        let has_effects = !matches!(self.task, Task::Read { .. } | Task::Follow(..));
         if has_effects && (self.is_in_doubt || self.is_out) { Response::Lost(cause) } else { Response::Refused(cause) }
     }
 }

@@ -1,4 +1,4 @@
-use crate::ClusterId;
+use crate::{ClusterId, Epoch};
 use regnal_core::{Index, Membership, NodeId, Term};
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -13,6 +13,8 @@ pub struct Status {
     pub machine: Arc<str>,
     /// Its cluster, once it has one.
     pub cluster: Option<ClusterId>,
+    /// Its cluster's epoch, or 0.
+    pub epoch: Epoch,
     /// Its role.
     pub role: Role,
     /// Its term.
@@ -25,7 +27,7 @@ pub struct Status {
     pub commit: Index,
     /// The last entry that it has applied.
     pub applied: Index,
-    /// The last entry that its snapshot covers, or 0.
+    /// The last entry that its saved state covers, or 0. A restart replays the log from there.
     pub snapshot: Index,
     /// The latest membership that it knows to be committed. Empty while it has no cluster.
     pub membership: Arc<Membership>,

@@ -8,7 +8,8 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const HEADER: &str = "// @generated from proto/regnal/v1 by `REGENERATE=1 cargo test -p regnal-grpc generated`.\n";
 
 /// The messages that `wire::List` stands in for.
-const LISTS: &str = "Entries Peers Members Seats Steps FollowerStatuses SessionStates KeptReplies KeyedReplies";
+const LISTS: &str =
+    "AppliedBatches Entries Peers Members Seats Steps FollowerStatuses SessionStates KeptReplies KeyedReplies";
 
 fn check(file: &str, services: bool, mut config: Config) {
     let root = Path::new(ROOT);

@@ -1,5 +1,5 @@
 use super::intake::{Intake, Kind, Place};
-use crate::{ReadError, WriteError};
+use crate::{ReadError, Start, Subscription, WriteError};
 use regnal_replica::machine::{Codec, CodecError, Interface};
 use regnal_replica::{Cause, Change, KeyVerdict, Operation, Response, check_key, check_size, parse_name};
 use std::cell::Cell;
@@ -61,12 +61,16 @@ impl<M> Caller<M> {
     }
 
     async fn administer(&self, operation: Operation) -> Result<(), WriteError> {
-        let join = |waker: &Waker| self.owner.0.add_admin(operation, self.timeout, waker);
-        wait(join, |outcome| match outcome {
-            Ok(_) | Err(Response::Done) => Ok(()),
-            Err(failure) => Err(write_error(failure)),
-        })
-        .await
+        match self.call(operation).await {
+            Response::Done => Ok(()),
+            failure => Err(WriteError::of(&failure)),
+        }
+    }
+
+    /// Makes a call that shares no batch.
+    pub(super) async fn call(&self, operation: Operation) -> Response {
+        let join = |waker: &Waker| self.owner.0.add_alone(operation, self.timeout, waker);
+        wait(join, |outcome| outcome.expect_err("only a batch has a result for each caller").clone()).await
     }
 
     #[inline]
@@ -94,7 +98,7 @@ impl<M: Interface> Caller<M> {
     pub fn write(&self, command: M::Command) -> impl Future<Output = Result<M::Reply, WriteError>> {
         let join =
             move |waker: &Waker| self.submit(Kind::Write, &[], waker, |out| round_trip::<M::Codec, _>(&command, out));
-        wait(join, |outcome| M::Codec::decode(outcome.map_err(write_error)?).map_err(WriteError::UnreadableReply))
+        wait(join, |outcome| M::Codec::decode(outcome.map_err(WriteError::of)?).map_err(WriteError::UnreadableReply))
     }
 
     /// Like [`write`](Self::write), but a second write with the same key gets the first one's reply.
@@ -103,7 +107,7 @@ impl<M: Interface> Caller<M> {
         let join = move |waker: &Waker| {
             self.submit(Kind::KeyedWrite, key, waker, |out| round_trip::<M::Codec, _>(&command, out))
         };
-        wait(join, |outcome| match outcome.map_err(write_error)? {
+        wait(join, |outcome| match outcome.map_err(WriteError::of)? {
             [verdict, ..] if *verdict == KeyVerdict::Reused as u8 => Err(WriteError::NotApplied(Cause::KeyReused)),
             [verdict, ..] if *verdict == KeyVerdict::TableFull as u8 => {
                 Err(WriteError::NotApplied(Cause::KeyTableFull))
@@ -123,10 +127,15 @@ impl<M: Interface> Caller<M> {
         self.ask(Kind::StaleRead, query)
     }
 
+    /// Follows the applied commands.
+    pub async fn subscribe(&self, start: Start) -> Result<Subscription<M>, ReadError> {
+        Subscription::open(self.clone(), start).await
+    }
+
     fn ask(&self, kind: Kind, query: M::Query) -> impl Future<Output = Result<M::Answer, ReadError>> {
         let join = move |waker: &Waker| self.submit(kind, &[], waker, |out| round_trip::<M::Codec, _>(&query, out));
         wait(join, |outcome| {
-            let answer = outcome.map_err(|failure| ReadError(cause_of(failure)))?;
+            let answer = outcome.map_err(ReadError::of)?;
             M::Codec::decode(answer)
                 .map_err(|error| ReadError(Cause::Invalid(format!("the answer cannot be decoded: {error}"))))
         })
@@ -159,18 +168,4 @@ fn wait<T>(
             Err(cause) => Poll::Ready(read(Err(&Response::Refused(Cause::clone(cause))))),
         }
     })
-}
-
-fn cause_of(failure: &Response) -> Cause {
-    match failure {
-        Response::Refused(cause) | Response::Lost(cause) => cause.clone(),
-        _ => unreachable!("a session gives each call a result of its own kind, or a cause"),
-    }
-}
-
-fn write_error(failure: &Response) -> WriteError {
-    match failure {
-        Response::Refused(cause) => WriteError::NotApplied(cause.clone()),
-        _ => WriteError::Unknown(cause_of(failure)),
-    }
 }

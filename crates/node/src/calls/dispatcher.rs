@@ -58,6 +58,9 @@ impl Dispatcher {
             self.in_flight[waiters.kind as usize] += 1;
             self.waiters.insert(self.session.submit(operation, now + timeout), waiters);
         }
+        if self.is_closed {
+            self.session.stop_following();
+        }
         self.session.flush();
         self.resolve_ended();
         if self.is_closed && self.waiters.is_empty() && !left.has_drafts {

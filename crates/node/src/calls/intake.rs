@@ -23,7 +23,8 @@ pub(super) enum Kind {
     KeyedWrite,
     Read,
     StaleRead,
-    Admin,
+    /// Shares no batch.
+    Alone,
 }
 
 impl Kind {
@@ -53,7 +54,7 @@ pub(super) struct Draft {
     timeout: Duration,
     items: BatchBuilder,
     keys: BatchBuilder,
-    admin: Option<Operation>,
+    alone: Option<Operation>,
     is_full: bool,
     waiters: Waiters,
 }
@@ -120,8 +121,8 @@ impl Intake {
         })
     }
 
-    pub(super) fn add_admin(&self, operation: Operation, timeout: Duration, waker: &Waker) -> Result<Place, Cause> {
-        self.join(Kind::Admin, timeout, 1024, waker, |draft| (draft.admin, draft.is_full) = (Some(operation), true))
+    pub(super) fn add_alone(&self, operation: Operation, timeout: Duration, waker: &Waker) -> Result<Place, Cause> {
+        self.join(Kind::Alone, timeout, 1024, waker, |draft| (draft.alone, draft.is_full) = (Some(operation), true))
     }
 
     #[inline]
@@ -210,7 +211,7 @@ impl State {
         let (bytes, callers) = std::mem::take(&mut self.last_size);
         let waiters = Waiters { kind, weight: 0, wakers: Vec::with_capacity(callers), shared: Arc::default() };
         let (items, keys) = (BatchBuilder::with_capacity(bytes), BatchBuilder::default());
-        self.drafts.push_mut(Draft { timeout, items, keys, admin: None, is_full: false, waiters })
+        self.drafts.push_mut(Draft { timeout, items, keys, alone: None, is_full: false, waiters })
     }
 
     fn tell_driver(&mut self) {
@@ -224,7 +225,7 @@ impl State {
 
 impl Draft {
     pub(super) fn seal(self) -> (Operation, Duration, Waiters) {
-        let operation = self.admin.unwrap_or_else(|| match self.waiters.kind {
+        let operation = self.alone.unwrap_or_else(|| match self.waiters.kind {
             Kind::Read => Operation::Read(self.items.finish(), Freshness::Linearizable),
             Kind::StaleRead => Operation::Read(self.items.finish(), Freshness::Stale),
             _ => Operation::Write { commands: self.items.finish(), keys: self.keys.finish() },
@@ -241,8 +242,8 @@ impl Place {
             return Poll::Pending;
         };
         Poll::Ready(match results(&outcome.response) {
-            Some(batch) => Ok(&batch.bytes()[outcome.ranges[self.place].clone()]),
-            None => Err(&outcome.response),
+            Some(batch) if !batch.is_empty() => Ok(&batch.bytes()[outcome.ranges[self.place].clone()]),
+            _ => Err(&outcome.response),
         })
     }
 

@@ -5,9 +5,11 @@
 mod caller;
 mod dispatcher;
 mod intake;
+mod subscription;
 
 pub use caller::Caller;
 pub use dispatcher::Dispatcher;
+pub use subscription::{Applied, Start, Subscription};
 
 use intake::Intake;
 use regnal_replica::machine::Interface;

@@ -10,6 +10,8 @@ pub(super) struct Keys {
     by_key: BTreeMap<Bytes, Arc<KeyedReply>>,
     by_age: VecDeque<Arc<KeyedReply>>,
     bytes: usize,
+    /// For a machine on disk, the rows to put (`true`) and to delete, in order.
+    changed: Option<Vec<(Arc<KeyedReply>, bool)>>,
 }
 
 fn weight(known: &KeyedReply) -> usize {
@@ -17,14 +19,24 @@ fn weight(known: &KeyedReply) -> usize {
 }
 
 impl Keys {
-    pub(super) fn from_replies(replies: Vec<Arc<KeyedReply>>) -> Keys {
-        let mut keys = Keys::default();
+    pub(super) fn new(replies: Vec<Arc<KeyedReply>>, tracks_changes: bool) -> Keys {
+        let mut keys = Keys { changed: tracks_changes.then(Vec::new), ..Keys::default() };
         replies.into_iter().for_each(|known| keys.insert(known));
         keys
     }
 
     pub(super) fn replies(&self) -> Vec<Arc<KeyedReply>> {
         self.by_age.iter().cloned().collect()
+    }
+
+    pub(super) fn take_changes(&mut self) -> impl Iterator<Item = (Arc<KeyedReply>, bool)> + use<> {
+        self.changed.as_mut().map(std::mem::take).into_iter().flatten()
+    }
+
+    fn note_change(&mut self, known: &Arc<KeyedReply>, is_kept: bool) {
+        if let Some(changed) = &mut self.changed {
+            changed.push((known.clone(), is_kept));
+        }
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Option<&KeyedReply> {
@@ -47,12 +59,14 @@ impl Keys {
 
     pub(super) fn expire(&mut self, now: LoggedTime, limits: &SessionLimits) {
         while let Some(expired) = self.by_age.pop_front_if(|oldest| oldest.applied_at + limits.key_lifetime <= now) {
+            self.note_change(&expired, false);
             self.by_key.remove(&expired.key);
             self.bytes -= weight(&expired);
         }
     }
 
     fn insert(&mut self, known: Arc<KeyedReply>) {
+        self.note_change(&known, true);
         self.bytes += weight(&known);
         self.by_key.insert(known.key.clone(), known.clone());
         self.by_age.push_back(known);

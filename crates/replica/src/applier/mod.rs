@@ -1,13 +1,16 @@
 //! Applies the log to a machine, each command at most once.
 
 mod keys;
+mod rows;
 mod sessions;
 
 use crate::files::{self, Save};
 use crate::machine::{Context, Machine, Position, Spec};
 use crate::store::SnapshotStore;
 use crate::wire::Wire;
-use crate::{Batch, BatchBuilder, Cause, Epoch, Fault, KeyVerdict, MAX_BATCH_BYTES, Record, Response, SealedBatch};
+use crate::{
+    AppliedBatch, Batch, BatchBuilder, Cause, Epoch, Fault, KeyVerdict, MAX_BATCH_BYTES, Record, Response, SealedBatch,
+};
 use crate::{SessionId, SessionLimits, SnapshotHeader};
 use keys::Keys;
 use regnal_core::{Checkpoint, Entry, FileNumber, Index, LogPosition, LoggedTime, Payload, ReadId, Snapshot};
@@ -20,12 +23,16 @@ pub(crate) use sessions::SESSION_WINDOW;
 /// Work for the [`Applier`]. Jobs must run in the order in which the replica gave them.
 #[derive(Clone, Debug)]
 pub enum Job {
+    /// The log begins at this checkpoint, with the machine in its first state.
+    Begin(Checkpoint),
     /// Apply the next committed entries.
     Apply(Epoch, Vec<Entry>),
     /// Answer queries.
     Query(ReadId, Batch),
     /// Fix the state, which is at this checkpoint, to be saved as this file.
     Capture(Checkpoint, FileNumber),
+    /// Make a machine on disk durable as far as it has got.
+    Settle,
     /// Replace the state.
     Restore(Snapshot),
 }
@@ -39,12 +46,14 @@ pub enum Done {
         through: Index,
         /// The response to each entry that a caller may be waiting for.
         responses: Vec<(LogPosition, Response)>,
+        /// What the entries applied, or `None` after a restore.
+        batches: Option<Vec<AppliedBatch>>,
         /// When something next expires.
         due: Option<LoggedTime>,
     },
     /// Queries were answered.
     Answered(ReadId, Response),
-    /// The state was fixed.
+    /// The state was fixed, or is ready to be synced.
     Captured(Box<Save>),
     /// The applier can do no more.
     Failed(Fault),
@@ -57,6 +66,8 @@ pub struct Applier {
     files: Arc<dyn SnapshotStore>,
     /// Of the command being applied, or the last one.
     context: Context,
+    /// Of the last entry that was applied.
+    checkpoint: Option<Checkpoint>,
     limits: SessionLimits,
     sessions: Sessions,
     keys: Keys,
@@ -67,14 +78,16 @@ pub struct Applier {
 impl Applier {
     /// Takes a machine in its first state, and the place where its snapshots are.
     pub fn new(machine: Box<dyn Machine>, files: Arc<dyn SnapshotStore>) -> Applier {
+        let spec = machine.spec();
         Applier {
-            spec: machine.spec(),
+            spec,
+            checkpoint: None,
             machine,
             files,
             context: Context::default(),
             limits: SessionLimits::default(),
-            sessions: Sessions::default(),
-            keys: Keys::default(),
+            sessions: Sessions::new(Vec::new(), spec.is_on_disk),
+            keys: Keys::new(Vec::new(), spec.is_on_disk),
             failure: None,
             scratch: Vec::new(),
         }
@@ -96,18 +109,35 @@ impl Applier {
             return Done::Failed(fault.clone());
         }
         let result = catch_unwind(AssertUnwindSafe(|| match job {
+            Job::Begin(checkpoint) => {
+                self.begin(checkpoint);
+                Ok(self.applied(Vec::new(), None))
+            }
+            Job::Settle => Ok(Done::Captured(Box::new(self.settle()))),
             Job::Apply(epoch, entries) => self.apply(epoch, entries),
             Job::Query(id, queries) => Ok(Done::Answered(id, self.answer(&queries))),
             Job::Capture(checkpoint, file) => Ok(Done::Captured(Box::new(self.capture(checkpoint, file)))),
             Job::Restore(snapshot) => self.restore(&snapshot),
         }));
         let result = result.unwrap_or_else(|panic| Err(Fault::of_panic(self.context.position, &*panic)));
-        result.unwrap_or_else(|fault| Done::Failed(self.failure.insert(fault).clone()))
+        // A read that failed explains whatever the machine did next.
+        let read = self.machine.transaction().map_or(Ok(()), |state| state.check());
+        read.map_err(Fault::from).and(result).unwrap_or_else(|fault| Done::Failed(self.failure.insert(fault).clone()))
+    }
+
+    fn begin(&mut self, checkpoint: Checkpoint) {
+        let Checkpoint { last: LogPosition { term, index }, time, .. } = checkpoint;
+        self.context = Context { position: Position { term, index, offset: 0, ..self.context.position }, time };
+        self.checkpoint = Some(checkpoint);
     }
 
     fn apply(&mut self, epoch: Epoch, entries: Vec<Entry>) -> Result<Done, Fault> {
-        let mut responses = Vec::with_capacity(entries.len());
-        for Entry { position, time, payload } in entries {
+        let (mut responses, mut batches) = (Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
+        for entry in entries {
+            if let Some(checkpoint) = &mut self.checkpoint {
+                checkpoint.advance(&entry);
+            }
+            let Entry { position, time, payload } = entry;
             let LogPosition { term, index } = position;
             assert_eq!(index, self.context.position.index.next(), "entries are applied in order");
             self.context = Context { position: Position { epoch, term, index, offset: 0 }, time };
@@ -115,17 +145,19 @@ impl Applier {
             self.keys.expire(time, &self.limits);
             let Payload::Data(data) = payload else { continue };
             let record = Record::decode(data).map_err(|error| self.undecodable(error))?;
-            responses.extend(self.apply_record(record)?.map(|response| (position, response)));
+            responses.extend(self.apply_record(record, &mut batches)?.map(|response| (position, response)));
         }
-        Ok(self.applied(responses))
+        self.commit()?;
+        Ok(self.applied(responses, Some(batches)))
     }
 
-    fn applied(&self, responses: Vec<(LogPosition, Response)>) -> Done {
+    fn applied(&self, responses: Vec<(LogPosition, Response)>, batches: Option<Vec<AppliedBatch>>) -> Done {
         let due = [self.sessions.next_expiry(&self.limits), self.keys.next_expiry(&self.limits)];
-        Done::Applied { through: self.context.position.index, responses, due: due.into_iter().flatten().min() }
+        Done::Applied { through: self.context.position.index, responses, batches, due: due.into_iter().flatten().min() }
     }
 
-    fn apply_record(&mut self, record: Record) -> Result<Option<Response>, Fault> {
+    fn apply_record(&mut self, record: Record, batches: &mut Vec<AppliedBatch>) -> Result<Option<Response>, Fault> {
+        let Context { position: Position { epoch, term, index, .. }, time } = self.context;
         Ok(match record {
             Record::Tick => None,
             Record::Limits(limits) => {
@@ -133,19 +165,27 @@ impl Applier {
                 None
             }
             Record::Open => {
-                let id = SessionId(self.context.position.index);
-                self.sessions.open(id, self.context.time, &self.limits);
+                let id = SessionId { epoch, index };
+                self.sessions.open(id, time, &self.limits);
                 Some(Response::Opened(id))
             }
             Record::Close(id) => {
                 self.sessions.close(id);
                 Some(Response::Done)
             }
-            Record::Write(batch) => Some(match self.sessions.settled_response(&batch, self.context.time) {
+            Record::Write(batch) => Some(match self.sessions.settled_response(&batch, time) {
                 Some(response) => response,
                 None => {
                     let replies = self.apply_commands(&batch)?;
                     self.sessions.remember(&batch, replies.clone(), &self.limits);
+                    let (entry, is_keyed) = (LogPosition { term, index }, !batch.keys.is_empty());
+                    batches.push(AppliedBatch {
+                        entry,
+                        time,
+                        commands: batch.commands,
+                        replies: replies.clone(),
+                        is_keyed,
+                    });
                     Response::Replies(replies)
                 }
             }),
@@ -175,7 +215,7 @@ impl Applier {
         let checksum = crc32c::crc32c(command);
         match self.keys.get(key) {
             Some(known) if known.command_checksum == checksum => {
-                self.scratch.push(KeyVerdict::Applied as u8);
+                self.scratch.push(KeyVerdict::Repeated as u8);
                 self.scratch.extend_from_slice(&known.reply);
             }
             Some(_) => self.scratch.push(KeyVerdict::Reused as u8),
@@ -218,23 +258,22 @@ impl Applier {
             sessions: self.sessions.states(),
             keys: self.keys.replies(),
         };
-        Save::new(file, header, self.machine.capture(), self.context.position)
+        Save::snapshot(file, header, self.machine.capture(), self.context.position)
+    }
+
+    fn settle(&mut self) -> Save {
+        let state = self.machine.transaction().expect("only a machine on disk is told to settle");
+        Save::table(state.table().clone(), self.context.position)
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<Done, Fault> {
         let (header, mut body) = files::open_snapshot(&*self.files, snapshot)?;
-        if *header.machine != *self.spec.name {
-            return Err(Fault::OtherMachine { theirs: header.machine, ours: self.spec.name.into() });
-        }
-        let Checkpoint { last: LogPosition { term, index }, time, .. } = header.checkpoint;
-        self.context = Context { position: Position { term, index, offset: 0, ..self.context.position }, time };
-        self.limits = header.limits;
-        self.sessions = Sessions::from_states(header.sessions);
-        self.keys = Keys::from_replies(header.keys);
+        self.adopt(header)?;
         self.machine.restore(&mut body).map_err(|error| Fault::Machine {
             at: self.context.position,
             cause: format!("its snapshot cannot be restored: {error}"),
         })?;
-        Ok(self.applied(Vec::new()))
+        self.commit()?;
+        Ok(self.applied(Vec::new(), None))
     }
 }

@@ -11,6 +11,8 @@ pub(super) struct Sessions {
     by_id: BTreeMap<SessionId, SessionState>,
     by_age: BTreeSet<(LoggedTime, SessionId)>,
     reply_bytes: usize,
+    /// For a machine on disk, the sessions whose rows are out of date.
+    changed: Option<BTreeSet<SessionId>>,
 }
 
 fn weight(replies: &Batch) -> usize {
@@ -18,8 +20,8 @@ fn weight(replies: &Batch) -> usize {
 }
 
 impl Sessions {
-    pub(super) fn from_states(states: Vec<SessionState>) -> Sessions {
-        let mut sessions = Sessions::default();
+    pub(super) fn new(states: Vec<SessionState>, tracks_changes: bool) -> Sessions {
+        let mut sessions = Sessions { changed: tracks_changes.then(BTreeSet::new), ..Sessions::default() };
         states.into_iter().for_each(|state| sessions.insert(state));
         sessions
     }
@@ -28,12 +30,24 @@ impl Sessions {
         self.by_id.values().cloned().collect()
     }
 
+    pub(super) fn take_changes(&mut self) -> impl Iterator<Item = (SessionId, Option<&SessionState>)> {
+        let changed = self.changed.as_mut().map(std::mem::take).unwrap_or_default();
+        changed.into_iter().map(|id| (id, self.by_id.get(&id)))
+    }
+
+    fn note_change(&mut self, id: SessionId) {
+        if let Some(changed) = &mut self.changed {
+            changed.insert(id);
+        }
+    }
+
     pub(super) fn open(&mut self, id: SessionId, now: LoggedTime, limits: &SessionLimits) {
         self.insert(SessionState { id, used_at: now, floor: Sequence::default(), replies: Vec::new() });
         self.shrink(id, limits);
     }
 
     pub(super) fn close(&mut self, id: SessionId) {
+        self.note_change(id);
         if let Some(state) = self.by_id.remove(&id) {
             self.by_age.remove(&(state.used_at, id));
             self.reply_bytes -= state.replies.iter().map(|(_, replies)| weight(replies)).sum::<usize>();
@@ -42,6 +56,7 @@ impl Sessions {
 
     /// Notes the session's use. Gives the response if the batch must not be applied.
     pub(super) fn settled_response(&mut self, batch: &SealedBatch, now: LoggedTime) -> Option<Response> {
+        self.note_change(batch.session);
         // An unknown session is never recreated: it may have applied this very batch.
         let Some(state) = self.by_id.get_mut(&batch.session) else {
             return Some(Response::Refused(Cause::SessionExpired));

@@ -1,4 +1,4 @@
-use super::{Capture, Codec, CodecError, Context, Interface, Snapshotter, StateMachine};
+use super::{Capture, Codec, CodecError, Context, Interface, Snapshotter, StateMachine, Transaction};
 use std::io::{self, Read};
 
 /// A machine in terms of bytes, which is all that the library needs.
@@ -17,6 +17,11 @@ pub trait Machine: Send + 'static {
 
     /// Replaces the state.
     fn restore(&mut self, from: &mut dyn Read) -> io::Result<()>;
+
+    /// The state of a machine on disk.
+    fn transaction(&mut self) -> Option<&mut Transaction> {
+        None
+    }
 }
 
 /// What can be known of a machine without its state.
@@ -26,6 +31,8 @@ pub struct Spec {
     pub name: &'static str,
     /// Whether it may run on the node's own task.
     pub quick: bool,
+    /// Whether its state is in the store's table.
+    pub is_on_disk: bool,
     /// Tells whether bytes are one of its commands.
     pub check_command: fn(&[u8]) -> Result<(), CodecError>,
 }
@@ -36,6 +43,7 @@ impl Spec {
         Spec {
             name: I::MACHINE,
             quick,
+            is_on_disk: false,
             check_command: |bytes| <I::Codec as Codec<I::Command>>::decode(bytes).map(drop),
         }
     }
@@ -69,7 +77,7 @@ impl<M: StateMachine> Machine for M {
 /// The command has had its effect on every replica, so a reply that cannot be encoded must not stop
 /// them all. Its caller gets no bytes, and an error that says so.
 #[inline]
-fn encode_or_nothing<C: Codec<T>, T>(value: &T, out: &mut Vec<u8>) {
+pub(super) fn encode_or_nothing<C: Codec<T>, T>(value: &T, out: &mut Vec<u8>) {
     let start = out.len();
     if let Err(error) = C::encode(value, out) {
         tracing::error!(%error, "the state machine's result cannot be encoded");

@@ -1,16 +1,21 @@
 //! The trait that a user writes, and the form in which the library runs it.
 
 mod codec;
+mod disk;
 mod erased;
+mod position;
 mod snapshot;
+mod transaction;
 
 pub use codec::{Codec, CodecError, Postcard, Prost};
+pub use disk::{DiskMachine, OnDisk};
 pub use erased::{Machine, Spec};
+pub use position::{Fenced, Position, StaleToken};
 pub use snapshot::{Capture, Snapshotter, Whole};
+pub(crate) use transaction::Space;
+pub use transaction::Transaction;
 
-use crate::Epoch;
-use regnal_core::{Index, LoggedTime, Term};
-use std::fmt;
+use regnal_core::LoggedTime;
 
 /// State that is replicated, and kept in memory.
 ///
@@ -44,7 +49,7 @@ pub trait StateMachine: Send + Sized + 'static {
     fn query(&self, query: Self::Query) -> Self::Answer;
 }
 
-/// What a caller needs to know of a machine. Every [`StateMachine`] has one.
+/// What a caller needs to know of a machine. Every [`StateMachine`] has one, and so has [`OnDisk`].
 pub trait Interface: 'static {
     /// The machine's name.
     const MACHINE: &'static str;
@@ -76,23 +81,4 @@ pub struct Context {
     pub position: Position,
     /// When the leader logged it.
     pub time: LoggedTime,
-}
-
-/// A command's place in the one order of commands. It rises strictly, so it serves as a fencing token.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Position {
-    /// The cluster's epoch.
-    pub epoch: Epoch,
-    /// The term of the command's entry.
-    pub term: Term,
-    /// The index of its entry.
-    pub index: Index,
-    /// Its place within the entry.
-    pub offset: u32,
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}.{}", self.epoch.0, self.term, self.index, self.offset)
-    }
 }

@@ -4,7 +4,7 @@ use super::Effect;
 use super::archive::Archive;
 use super::outbox::Outbox;
 use crate::{Epoch, Job};
-use regnal_core::{Checkpoint, Core, Index, LoggedTime, Payload, Snapshot};
+use regnal_core::{Checkpoint, Core, Index, LoggedTime, Snapshot};
 use std::collections::VecDeque;
 
 #[derive(Debug)]
@@ -48,11 +48,7 @@ impl ApplyQueue {
             let entries = core.take_committed(self.max_bytes / 8);
             let mut bytes = 0;
             for entry in &entries {
-                assert_eq!(entry.position.index, self.queued.last.index.next(), "entries are queued in order");
-                (self.queued.last, self.queued.time) = (entry.position, entry.time);
-                if let Payload::Membership(membership) = &entry.payload {
-                    self.queued.membership = membership.clone();
-                }
+                self.queued.advance(entry);
                 archive.count(entry);
                 bytes += entry.weight();
             }

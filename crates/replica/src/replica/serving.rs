@@ -86,7 +86,7 @@ impl Serving {
     ) -> Serving {
         Serving {
             core,
-            desk: Desk::new(config, spec),
+            desk: Desk::new(config, spec, charter.epoch, at.last.index),
             queue: ApplyQueue::new(charter.epoch, at, config.tuning.apply_queue_bytes),
             archive,
             went_back: false,
@@ -147,7 +147,7 @@ impl Serving {
                 self.archive.begin_restore();
                 self.queue.restore(out, snapshot.clone());
             }
-            self.archive.make_current(snapshot);
+            self.archive.make_current(out.now, snapshot);
         }
         if let Some(number) = write.core_number {
             self.core.handle_synced(number);
@@ -156,9 +156,10 @@ impl Serving {
 
     pub(super) fn handle_done(&mut self, out: &mut Outbox, done: Done) {
         match done {
-            Done::Applied { through, responses, due } => {
+            Done::Applied { through, responses, batches, due } => {
                 self.queue.note_applied(through, due);
                 self.desk.handle_applied(out, responses);
+                self.desk.record_history(out, through, batches);
             }
             Done::Answered(id, response) => self.desk.handle_answered(out, id, response),
             Done::Captured(save) => out.emit(Effect::Save(save)),
@@ -172,6 +173,7 @@ impl Serving {
                 self.archive.handle_read(parts!(self, out), peer, file, offset, chunk)
             }
             FileDone::Verified(file, is_whole) => self.archive.handle_verified(out, file, is_whole),
+            FileDone::Settled(through) => self.archive.handle_settled(through),
             FileDone::Saved(snapshot) => self.archive.handle_saved(out, snapshot),
             FileDone::Staged(number, bytes) => {
                 if let Some(download) = &mut self.download {

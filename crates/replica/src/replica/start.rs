@@ -4,10 +4,12 @@ use super::archive::Archive;
 use super::founding::Founding;
 use super::outbox::Outbox;
 use super::serving::Serving;
-use super::{Ending, Phase, Replica, note};
+use super::{Effect, Ending, Phase, Replica, note};
 use crate::store::{LogStore, Stored};
 use crate::{Allegiance, Applier, Charter, Config, ConfigError, Done, Fault, Identity, Job, MAX_NAME_BYTES};
-use regnal_core::{Checkpoint, Core, Entry, HardState, Index, LoggedTime, Moment, NodeId, Recovered, Recovery};
+use regnal_core::{
+    Checkpoint, Core, Entry, FileNumber, HardState, Index, LoggedTime, Moment, NodeId, Recovered, Recovery,
+};
 
 const SCAN_BYTES: usize = 1 << 20;
 
@@ -47,32 +49,35 @@ impl Replica {
         if stored.identity.is_none() {
             out.save_allegiance(allegiance.clone());
         }
+        let mut in_use = None;
         let phase = match allegiance {
             Allegiance::Retired(_) => return Err(Fault::Retired),
             Allegiance::WentBack(_) => return Err(Fault::WentBack),
             Allegiance::Empty(_) if stored.last > Index(0) || stored.hard_state != HardState::default() => {
                 return Err(Fault::damaged("the store has a log, but no record of its cluster"));
             }
+            Allegiance::Empty(_) if applier.open_table(store)?.is_some() => {
+                return Err(Fault::damaged("the store has a machine's state, but no record of its cluster"));
+            }
             Allegiance::Empty(_) => Phase::Founding(Founding::new(&mut out)),
             Allegiance::Member(charter) => {
-                let mut archive = Archive::new(config.tuning, stored.snapshot.clone());
-                let checkpoint =
-                    stored.snapshot.as_ref().map_or_else(|| charter.checkpoint(), |s| s.checkpoint.clone());
+                let (checkpoint, job) = choose_state(&stored, &charter, applier.open_table(store)?, spec.is_on_disk);
+                let current = stored.snapshot.clone().filter(|_| matches!(job, Job::Restore(_)));
+                in_use = current.as_ref().map(|snapshot| snapshot.file.number);
+                let last_file = stored.snapshot.as_ref().map(|snapshot| snapshot.file.number).unwrap_or_default();
+                let mut archive = Archive::new(config.tuning, spec.is_on_disk, current, last_file);
                 let recovered = scan_log(store, &stored, &checkpoint, &mut archive)?;
                 let core = Core::new(out.me.id, config.tuning.raft, recovered, now, rng.u64(..));
                 check_not_alone(&config, &core)?;
                 let mut serving = Serving::new(&config, spec, &charter, core, checkpoint, archive);
-                if let Some(snapshot) = stored.snapshot.clone() {
-                    match applier.run(Job::Restore(snapshot)) {
-                        Done::Failed(fault) => return Err(fault),
-                        restored => serving.handle_done(&mut out, restored),
-                    }
+                match applier.run(job) {
+                    Done::Failed(fault) => return Err(fault),
+                    done => serving.handle_done(&mut out, done),
                 }
                 note!(info, out, cluster = %charter.id, id = %out.me.id, term = %stored.hard_state.term, "resuming");
                 Phase::Serving(Box::new(serving))
             }
         };
-        let in_use = stored.snapshot.map(|snapshot| snapshot.file.number);
         for leftover in store.snapshots().list()?.into_iter().filter(|&number| Some(number) != in_use) {
             store.snapshots().remove(leftover)?;
         }
@@ -90,9 +95,23 @@ impl Replica {
         if charter.proposal.founders[0].id == self.out.me.id {
             core.hurry();
         }
-        let serving = Serving::new(&self.config, self.spec, &charter, core, checkpoint, Archive::new(tuning, None));
+        self.out.emit(Effect::Run(Job::Begin(checkpoint.clone())));
+        let archive = Archive::new(tuning, self.spec.is_on_disk, None, FileNumber::default());
+        let serving = Serving::new(&self.config, self.spec, &charter, core, checkpoint, archive);
         self.phase = Phase::Serving(Box::new(serving));
         self.out.save_allegiance(Allegiance::Member(charter));
+    }
+}
+
+/// Where the machine starts, and the job that puts it there. If the log does not reach back that far,
+/// its scan says so.
+fn choose_state(stored: &Stored, charter: &Charter, table: Option<Checkpoint>, is_on_disk: bool) -> (Checkpoint, Job) {
+    let at_hand = table.unwrap_or_else(|| charter.checkpoint());
+    // A table is behind the log's start only if an install was cut short.
+    let is_usable = is_on_disk && at_hand.last.index >= stored.base.index;
+    match &stored.snapshot {
+        Some(snapshot) if !is_usable => (snapshot.checkpoint.clone(), Job::Restore(snapshot.clone())),
+        _ => (at_hand.clone(), Job::Begin(at_hand)),
     }
 }
 
@@ -142,6 +161,6 @@ fn scan_log(
         let is_covered = |entry: &&Entry| entry.position.index <= checkpoint.last.index;
         entries.iter().filter(is_covered).for_each(|entry| archive.count(entry));
     }
-    archive.finish_scan();
+    archive.note_restored();
     recovery.finish().map_err(Fault::damaged)
 }

@@ -43,11 +43,11 @@ impl Replica {
         }
     }
 
-    /// The last entry that its snapshot covers, or 0.
+    /// The last entry that its saved state covers, or 0.
     pub fn snapshot(&self) -> Index {
         match &self.phase {
             Phase::Founding(_) => Index(0),
-            Phase::Serving(serving) => serving.archive.covered(),
+            Phase::Serving(serving) => serving.archive.durable(),
         }
     }
 
@@ -81,6 +81,7 @@ impl Replica {
             name: self.out.me.name.clone(),
             machine: self.spec.name.into(),
             cluster: self.out.cluster,
+            epoch: self.out.allegiance().charter().map(|charter| charter.epoch).unwrap_or_default(),
             role: self.role(),
             term: Term::default(),
             leader: None,

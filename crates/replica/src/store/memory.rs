@@ -1,6 +1,6 @@
 //! A store that lasts as long as its process.
 
-use super::{LogStore, SnapshotSink, SnapshotStore, StoreError, Stored, Write};
+use super::{LogStore, MemoryTable, SnapshotSink, SnapshotStore, StoreError, Stored, Table, Write};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use regnal_core::{Entry, FileNumber, Index};
@@ -17,6 +17,7 @@ use std::{
 pub struct MemoryStore {
     log: Arc<Mutex<Log>>,
     files: MemorySnapshots,
+    rows: MemoryTable,
 }
 
 #[derive(Debug, Default)]
@@ -30,6 +31,11 @@ impl MemoryStore {
     /// Its snapshot files.
     pub fn files(&self) -> &MemorySnapshots {
         &self.files
+    }
+
+    /// Its table.
+    pub fn rows(&self) -> &MemoryTable {
+        &self.rows
     }
 }
 
@@ -59,6 +65,10 @@ impl LogStore for MemoryStore {
 
     fn snapshots(&self) -> Arc<dyn SnapshotStore> {
         Arc::new(self.files.clone())
+    }
+
+    fn table(&mut self) -> Result<Arc<dyn Table>, StoreError> {
+        Ok(Arc::new(self.rows.clone()))
     }
 
     fn blocks(&self) -> bool {

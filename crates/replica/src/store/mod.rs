@@ -3,8 +3,10 @@
 pub mod conformance;
 mod contract;
 mod memory;
+mod table;
 
 pub use memory::{MemorySnapshots, MemoryStore};
+pub use table::{Changes, Frozen, MemoryTable, Row, Rows, Table};
 
 use crate::Identity;
 use regnal_clock::Time;
@@ -79,6 +81,12 @@ pub trait LogStore: Send + 'static {
     /// Where this store keeps snapshot files.
     fn snapshots(&self) -> Arc<dyn SnapshotStore>;
 
+    /// Opens the table for a machine on disk. It is called at most once. A store for machines in memory
+    /// needs none.
+    fn table(&mut self) -> Result<Arc<dyn Table>, StoreError> {
+        Err(StoreError::Failed("this store has no table for a machine on disk".into()))
+    }
+
     /// Whether a call can take long. If so, the store gets a thread of its own.
     fn blocks(&self) -> bool {
         true
@@ -100,6 +108,10 @@ impl LogStore for Box<dyn LogStore> {
 
     fn snapshots(&self) -> Arc<dyn SnapshotStore> {
         (**self).snapshots()
+    }
+
+    fn table(&mut self) -> Result<Arc<dyn Table>, StoreError> {
+        (**self).table()
     }
 
     fn blocks(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Checks of single fields.
 
 use super::{Convert, WireError};
-use crate::{Batch, MAX_BATCH_BYTES, MAX_NAME_BYTES, SessionId};
+use crate::{Batch, MAX_BATCH_BYTES, MAX_NAME_BYTES};
 use bytes::Bytes;
 use regnal_core::Index;
 use std::{sync::Arc, time::Duration};
@@ -30,10 +30,6 @@ pub(super) fn number(what: &'static str, number: u64) -> Result<u64, WireError> 
 
 pub(super) fn index(index: u64) -> Result<Index, WireError> {
     number("index", index).map(Index)
-}
-
-pub(super) fn session(id: u64) -> Result<SessionId, WireError> {
-    index(id).map(SessionId)
 }
 
 pub(super) fn name(name: String) -> Result<Arc<str>, WireError> {

@@ -82,7 +82,7 @@ impl<T: Convert + Send + Sync, const MAX: usize> Message for List<T, MAX> {
 pub(super) mod named {
     use super::List;
     use crate::wire::admin::Step;
-    use crate::{Batch, FollowerStatus, KeyedReply, MAX_PACKET_BYTES, Sequence, SessionState};
+    use crate::{AppliedBatch, Batch, FollowerStatus, KeyedReply, MAX_PACKET_BYTES, Sequence, SessionState};
     use regnal_core::{Entry, MAX_MEMBERS, Member, Peer, Seat};
     use std::sync::Arc;
 
@@ -90,6 +90,7 @@ pub(super) mod named {
     const ANY: usize = usize::MAX;
 
     pub(in crate::wire) type Entries = List<Entry, { MAX_PACKET_BYTES / Entry::OVERHEAD }>;
+    pub(in crate::wire) type AppliedBatches = List<AppliedBatch, { 1 << 16 }>;
     pub(in crate::wire) type Peers = List<Peer, MAX_MEMBERS>;
     pub(in crate::wire) type Members = List<Member, MAX_MEMBERS>;
     pub(in crate::wire) type Seats = List<Seat, MAX_MEMBERS>;

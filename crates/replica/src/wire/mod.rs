@@ -16,9 +16,10 @@ mod packet;
 pub mod proto;
 mod record;
 
+pub use crate::MAX_NAME_BYTES;
 pub use list::List;
 
-use crate::{Identity, Packet, Record, Request, Response, SnapshotHeader, Status, TornBatch};
+use crate::{Identity, KeyedReply, Packet, Record, Request, Response, SessionState, SnapshotHeader, Status, TornBatch};
 use bytes::Bytes;
 use prost::Message;
 use regnal_core::{BrokenRun, Entry, HardState, InvalidMembership, LogPosition, Snapshot};
@@ -117,3 +118,4 @@ macro_rules! impl_wire {
 
 impl_wire!(Packet, Request, Response, Status);
 impl_wire!(Record, SnapshotHeader, Entry, HardState, Identity, Snapshot, LogPosition);
+impl_wire!(SessionState, std::sync::Arc<KeyedReply>);

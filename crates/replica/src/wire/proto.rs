@@ -150,20 +150,27 @@ pub mod record {
         Limits(super::SessionLimits),
         #[prost(message, tag = "3")]
         Open(super::Empty),
-        /// A session.
-        #[prost(uint64, tag = "4")]
-        Close(u64),
+        #[prost(message, tag = "4")]
+        Close(super::SessionId),
         #[prost(message, tag = "5")]
         Write(super::SealedBatch),
         #[prost(message, tag = "6")]
         Tick(super::Empty),
     }
 }
+/// Names a session by the entry that opened it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SessionId {
+    #[prost(uint64, tag = "1")]
+    pub epoch: u64,
+    #[prost(uint64, tag = "2")]
+    pub index: u64,
+}
 /// Commands under a session's sequence number.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct SealedBatch {
-    #[prost(uint64, tag = "1")]
-    pub session: u64,
+    #[prost(message, optional, tag = "1")]
+    pub session: ::core::option::Option<SessionId>,
     #[prost(uint64, tag = "2")]
     pub sequence: u64,
     /// The sender is done with every batch below this.
@@ -235,8 +242,8 @@ pub struct SnapshotHeader {
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct SessionState {
-    #[prost(uint64, tag = "1")]
-    pub id: u64,
+    #[prost(message, optional, tag = "1")]
+    pub id: ::core::option::Option<SessionId>,
     /// Required.
     #[prost(fixed64, optional, tag = "2")]
     pub used_at: ::core::option::Option<u64>,
@@ -312,7 +319,7 @@ pub struct Attempt {
     #[prost(message, optional, tag = "2")]
     pub operation: ::core::option::Option<Operation>,
 }
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Outcome {
     #[prost(uint64, tag = "1")]
     pub id: u64,
@@ -321,7 +328,7 @@ pub struct Outcome {
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Operation {
-    #[prost(oneof = "operation::Kind", tags = "1, 2, 3, 4, 5, 6")]
+    #[prost(oneof = "operation::Kind", tags = "1, 2, 3, 4, 5, 6, 7")]
     pub kind: ::core::option::Option<operation::Kind>,
 }
 /// Nested message and enum types in `Operation`.
@@ -330,9 +337,8 @@ pub mod operation {
     pub enum Kind {
         #[prost(message, tag = "1")]
         Open(super::Empty),
-        /// A session.
-        #[prost(uint64, tag = "2")]
-        Close(u64),
+        #[prost(message, tag = "2")]
+        Close(super::SessionId),
         #[prost(message, tag = "3")]
         Write(super::SealedBatch),
         /// A batch of queries.
@@ -343,11 +349,48 @@ pub mod operation {
         ReadStale(::prost::bytes::Bytes),
         #[prost(message, tag = "6")]
         ReadIndex(super::Empty),
+        #[prost(message, tag = "7")]
+        Follow(super::Follow),
     }
 }
+/// Asks for the commands that were applied from an index on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Follow {
+    #[prost(uint64, optional, tag = "1")]
+    pub epoch: ::core::option::Option<u64>,
+    #[prost(uint64, tag = "2")]
+    pub first: u64,
+}
+/// A stretch of history with no gap in it.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Page {
+    #[prost(uint64, tag = "1")]
+    pub epoch: u64,
+    #[prost(message, optional, tag = "2")]
+    pub batches: ::core::option::Option<crate::wire::list::named::AppliedBatches>,
+    /// The index to ask for next.
+    #[prost(uint64, tag = "3")]
+    pub next: u64,
+}
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct AppliedBatch {
+    #[prost(message, optional, tag = "1")]
+    pub entry: ::core::option::Option<LogPosition>,
+    #[prost(fixed64, tag = "2")]
+    pub time: u64,
+    /// A batch.
+    #[prost(bytes = "bytes", tag = "3")]
+    pub commands: ::prost::bytes::Bytes,
+    /// A batch.
+    #[prost(bytes = "bytes", tag = "4")]
+    pub replies: ::prost::bytes::Bytes,
+    /// Each reply starts with a byte, which is 1 if its command was applied here.
+    #[prost(bool, tag = "5")]
+    pub keyed: bool,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Response {
-    #[prost(oneof = "response::Kind", tags = "1, 2, 3, 4, 5, 6, 7")]
+    #[prost(oneof = "response::Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
     pub kind: ::core::option::Option<response::Kind>,
 }
 /// Nested message and enum types in `Response`.
@@ -361,11 +404,10 @@ pub mod response {
         #[prost(bytes = "bytes", tag = "2")]
         pub answers: ::prost::bytes::Bytes,
     }
-    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
     pub enum Kind {
-        /// A session.
-        #[prost(uint64, tag = "1")]
-        Opened(u64),
+        #[prost(message, tag = "1")]
+        Opened(super::SessionId),
         /// A batch.
         #[prost(bytes, tag = "2")]
         Replies(::prost::bytes::Bytes),
@@ -381,11 +423,16 @@ pub mod response {
         /// This attempt may take effect, or may have.
         #[prost(message, tag = "7")]
         Lost(super::Cause),
+        #[prost(message, tag = "8")]
+        History(super::Page),
     }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Cause {
-    #[prost(oneof = "cause::Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13")]
+    #[prost(
+        oneof = "cause::Kind",
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14"
+    )]
     pub kind: ::core::option::Option<cause::Kind>,
 }
 /// Nested message and enum types in `Cause`.
@@ -425,6 +472,9 @@ pub mod cause {
         KeyReused(super::Empty),
         #[prost(message, tag = "13")]
         KeyTableFull(super::Empty),
+        /// Where the node's history begins.
+        #[prost(uint64, tag = "14")]
+        Compacted(u64),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -495,6 +545,8 @@ pub struct Status {
     pub membership: ::core::option::Option<Membership>,
     #[prost(message, optional, tag = "14")]
     pub followers: ::core::option::Option<crate::wire::list::named::FollowerStatuses>,
+    #[prost(uint64, tag = "15")]
+    pub epoch: u64,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct FollowerStatus {
@@ -604,7 +656,7 @@ pub mod packet {
         #[prost(message, optional, tag = "3")]
         pub request: ::core::option::Option<super::Request>,
     }
-    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    #[derive(Clone, PartialEq, ::prost::Message)]
     pub struct Answer {
         #[prost(message, optional, tag = "1")]
         pub ticket: ::core::option::Option<super::Ticket>,

@@ -1,9 +1,10 @@
 //! Records and the session table.
 
-use super::check::{self, length, name, nanos, number, present, request_batch, required, session};
+use super::check::{self, length, name, nanos, number, present, request_batch, required};
 use super::{Convert, DISK_VERSION, List, WireError, proto};
 use crate::{
-    Batch, KeyedReply, MAX_KEY_BYTES, Record, SealedBatch, Sequence, SessionLimits, SessionState, SnapshotHeader,
+    Batch, Epoch, KeyedReply, MAX_KEY_BYTES, Record, SealedBatch, Sequence, SessionId, SessionLimits, SessionState,
+    SnapshotHeader,
 };
 use regnal_core::LoggedTime;
 use std::{sync::Arc, time::Duration};
@@ -24,7 +25,7 @@ impl Convert for Record {
         let kind = match self {
             Record::Limits(limits) => Kind::Limits(limits.to_proto()),
             Record::Open => Kind::Open(proto::Empty {}),
-            Record::Close(session) => Kind::Close(session.0.0),
+            Record::Close(session) => Kind::Close(session.to_proto()),
             Record::Write(batch) => Kind::Write(batch.to_proto()),
             Record::Tick => Kind::Tick(proto::Empty {}),
         };
@@ -37,10 +38,22 @@ impl Convert for Record {
         Ok(match present("kind of a log record", record.kind)? {
             Kind::Limits(limits) => Record::Limits(SessionLimits::from_proto(limits)?),
             Kind::Open(_) => Record::Open,
-            Kind::Close(id) => Record::Close(session(id)?),
+            Kind::Close(id) => Record::Close(SessionId::from_proto(id)?),
             Kind::Write(batch) => Record::Write(SealedBatch::from_proto(batch)?),
             Kind::Tick(_) => Record::Tick,
         })
+    }
+}
+
+impl Convert for SessionId {
+    type Proto = proto::SessionId;
+
+    fn to_proto(&self) -> Self::Proto {
+        proto::SessionId { epoch: self.epoch.0, index: self.index.0 }
+    }
+
+    fn from_proto(id: Self::Proto) -> Result<Self, WireError> {
+        Ok(SessionId { epoch: Epoch(id.epoch), index: check::index(id.index)? })
     }
 }
 
@@ -49,7 +62,7 @@ impl Convert for SealedBatch {
 
     fn to_proto(&self) -> Self::Proto {
         proto::SealedBatch {
-            session: self.session.0.0,
+            session: Some(self.session.to_proto()),
             sequence: self.sequence.0,
             floor: self.floor.0,
             commands: self.commands.bytes().clone(),
@@ -64,7 +77,7 @@ impl Convert for SealedBatch {
         }
         keys.iter().try_for_each(check_key)?;
         Ok(SealedBatch {
-            session: session(batch.session)?,
+            session: required("session of a batch", batch.session)?,
             sequence: sequence(batch.sequence)?,
             floor: sequence(batch.floor)?,
             commands,
@@ -128,13 +141,13 @@ impl Convert for SessionState {
     type Proto = proto::SessionState;
 
     fn to_proto(&self) -> Self::Proto {
-        let (id, used_at) = (self.id.0.0, Some(self.used_at.0));
+        let (id, used_at) = (Some(self.id.to_proto()), Some(self.used_at.0));
         proto::SessionState { id, used_at, floor: self.floor.0, replies: List::of(&self.replies) }
     }
 
     fn from_proto(state: Self::Proto) -> Result<Self, WireError> {
         Ok(SessionState {
-            id: session(state.id)?,
+            id: required("id of a session", state.id)?,
             used_at: LoggedTime(present("time of a session", state.used_at)?),
             floor: sequence(state.floor)?,
             replies: List::items(state.replies)?,

@@ -124,7 +124,7 @@ impl Values {
         let commands = self.batch();
         let keys = self.maybe(|values| commands.iter().map(|_| values.bytes()).collect()).unwrap_or_default();
         let (sequence, floor) = (Sequence(self.number()), Sequence(self.number()));
-        SealedBatch { session: SessionId(self.index()), sequence, floor, commands, keys }
+        SealedBatch { session: self.session(), sequence, floor, commands, keys }
     }
 
     fn limits(&mut self) -> SessionLimits {
@@ -141,7 +141,7 @@ impl Values {
         match self.0.u8(..5) {
             0 => Record::Limits(self.limits()),
             1 => Record::Open,
-            2 => Record::Close(SessionId(self.index())),
+            2 => Record::Close(self.session()),
             3 => Record::Write(self.sealed()),
             _ => Record::Tick,
         }
@@ -149,7 +149,7 @@ impl Values {
 
     pub(crate) fn header(&mut self) -> SnapshotHeader {
         let sessions = self.list(|values| SessionState {
-            id: SessionId(values.index()),
+            id: values.session(),
             used_at: LoggedTime(values.number()),
             floor: Sequence(values.number()),
             replies: values.list(|values| (Sequence(values.number()), values.batch())),
@@ -161,15 +161,27 @@ impl Values {
         SnapshotHeader { machine: self.name(), checkpoint: self.checkpoint(), limits: self.limits(), sessions, keys }
     }
 
+    fn session(&mut self) -> SessionId {
+        SessionId { epoch: Epoch(self.number()), index: self.index() }
+    }
+
+    fn applied(&mut self) -> AppliedBatch {
+        let (commands, time) = (self.batch(), LoggedTime(self.number()));
+        let replies = commands.iter().map(|_| self.name().as_bytes().to_vec()).collect();
+        let entry = LogPosition { term: Term(self.number()), index: self.index() };
+        AppliedBatch { entry, time, commands, replies, is_keyed: self.0.bool() }
+    }
+
     pub(crate) fn request(&mut self) -> Request {
-        match self.0.u8(..8) {
+        match self.0.u8(..9) {
             0 => Request::Open,
-            1 => Request::Close(SessionId(self.index())),
+            1 => Request::Close(self.session()),
             2 => Request::Write(self.sealed()),
             3 => Request::Read { queries: self.batch(), freshness: Freshness::Linearizable },
             4 => Request::Read { queries: self.batch(), freshness: Freshness::Stale },
             5 => Request::ReadIndex,
             6 => Request::Transfer(self.name()),
+            7 => Request::Follow { epoch: self.maybe(Self::number).map(Epoch), first: self.index() },
             _ => {
                 let [promote, demote, remove] = [(); 3].map(|()| self.list(Self::name));
                 let [add, readdress] = [(); 2].map(|()| self.list(Self::peer));
@@ -183,18 +195,28 @@ impl Values {
         use Cause::*;
         let plain = [NotJoined, NoLeader, LeaderChanged, Overloaded, TimedOut, Stopped, SessionExpired];
         let worded = [Unreachable, Invalid, NotReady].map(|cause| cause(self.name().to_string()));
-        let rest = [KeyReused, KeyTableFull, TooLarge { size: self.number(), limit: self.number() }];
+        let rest = [
+            Compacted { oldest: self.index() },
+            KeyReused,
+            KeyTableFull,
+            TooLarge { size: self.number(), limit: self.number() },
+        ];
         self.0.choice([&plain[..], &worded, &rest].concat()).unwrap()
     }
 
     pub(crate) fn response(&mut self) -> Response {
-        match self.0.u8(..7) {
-            0 => Response::Opened(SessionId(self.index())),
+        match self.0.u8(..8) {
+            0 => Response::Opened(self.session()),
             1 => Response::Replies(self.batch()),
             2 => Response::Answers { at: self.index(), answers: self.batch() },
             3 => Response::ReadIndex(self.index()),
             4 => Response::Done,
             5 => Response::Refused(self.cause()),
+            6 => Response::History(Page {
+                epoch: Epoch(self.number()),
+                batches: self.list(Self::applied),
+                next: self.index(),
+            }),
             _ => Response::Lost(self.cause()),
         }
     }
@@ -206,6 +228,7 @@ impl Values {
             name: self.name(),
             machine: self.name(),
             cluster: self.maybe(Self::number).map(ClusterId),
+            epoch: Epoch(self.number()),
             role: self.0.choice([Leader, Follower, Candidate, Learner, Joining]).unwrap(),
             term: Term(self.number()),
             leader: self.maybe(Self::name),

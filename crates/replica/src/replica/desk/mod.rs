@@ -2,6 +2,7 @@
 
 mod admin;
 mod forwarding;
+mod history;
 mod reads;
 
 use super::outbox::Outbox;
@@ -9,7 +10,8 @@ use super::serving::Parts;
 use super::{Caller, Effect};
 use crate::machine::Spec;
 use crate::wire::Wire;
-use crate::{Batch, Cause, Config, Content, Freshness, Record, Request, Response, Ticket, Tuning};
+use crate::{Batch, Cause, Config, Content, Epoch, Freshness, Record, Request, Response, Ticket, Tuning};
+use history::History;
 use regnal_core::{Declined, Index, LogPosition, Member, Moment, NodeId, ReadId};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -35,6 +37,7 @@ pub(super) struct Desk {
     catching_up: Vec<(Index, Moment, Pending)>,
     /// With the applier.
     answering: BTreeMap<ReadId, Pending>,
+    history: History,
     change: Option<(Index, Pending)>,
     transfer: Option<Pending>,
 }
@@ -85,7 +88,7 @@ fn cause_of(declined: Declined) -> Cause {
 }
 
 impl Desk {
-    pub(super) fn new(config: &Config, spec: Spec) -> Desk {
+    pub(super) fn new(config: &Config, spec: Spec, epoch: Epoch, applied: Index) -> Desk {
         Desk {
             spec,
             tuning: config.tuning,
@@ -99,6 +102,7 @@ impl Desk {
             confirming: BTreeMap::new(),
             catching_up: Vec::new(),
             answering: BTreeMap::new(),
+            history: History::new(epoch, applied),
             change: None,
             transfer: None,
         }
@@ -118,6 +122,7 @@ impl Desk {
                 }
                 Request::ReadIndex
             }
+            Request::Follow { epoch, first } => return self.follow(parts.out, pending, epoch, first),
             request => request,
         };
         match parts.core.leader() {
@@ -143,7 +148,11 @@ impl Desk {
             Request::Open => Record::Open,
             Request::Close(session) => Record::Close(session),
             Request::Write(batch) => Record::Write(batch),
-            Request::ReadIndex | Request::Read { .. } => return self.confirm_read(parts, pending),
+            Request::ReadIndex => return self.confirm_read(parts, pending),
+            Request::Read { .. } | Request::Follow { .. } => {
+                let refusal = Response::Refused(Cause::Invalid("only the node that was asked serves this".into()));
+                return self.budget.respond(parts.out, pending, refusal);
+            }
             Request::Change { change, repeated } => return self.begin_change(parts, pending, &change, repeated),
             Request::Transfer(name) => return self.begin_transfer(parts, pending, &name),
         };
@@ -181,7 +190,8 @@ impl Desk {
 
     pub(super) fn abandon_all(&mut self, out: &mut Outbox, cause: &Cause) {
         self.abandon_leaders_work(out, cause);
-        let catching_up = self.catching_up.drain(..).map(|(_, _, pending)| pending);
+        let catching_up =
+            self.catching_up.drain(..).chain(self.history.waiting.drain(..)).map(|(_, _, pending)| pending);
         for pending in catching_up.chain(std::mem::take(&mut self.answering).into_values()) {
             self.budget.respond(out, pending, Response::Refused(cause.clone()));
         }
@@ -191,13 +201,15 @@ impl Desk {
     pub(super) fn flush(&mut self, parts: &mut Parts, queued: Index) {
         self.expire_forwards(parts.out);
         self.release_reads(parts.out, queued);
+        self.expire_follows(parts.out, parts.core.leader().is_some());
         self.finish_admin(parts);
     }
 
     pub(super) fn next_deadline(&self) -> Moment {
         let forward = self.forwarded.values().next().map(|(until, _)| *until);
-        let read = self.catching_up.first().map(|(_, until, _)| *until);
-        forward.into_iter().chain(read).min().unwrap_or(Moment::NEVER)
+        let reads =
+            self.catching_up.first().into_iter().chain(self.history.waiting.front()).map(|(_, until, _)| *until);
+        forward.into_iter().chain(reads).min().unwrap_or(Moment::NEVER)
     }
 
     /// Until when to wait for something that another node must do.

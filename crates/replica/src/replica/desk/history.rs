@@ -1,0 +1,101 @@
+//! Recent history, and the subscribers that wait for more. They pull, so a slow one holds up nothing.
+
+use super::{Desk, Pending};
+use crate::replica::outbox::Outbox;
+use crate::{AppliedBatch, Cause, Epoch, Page, Response};
+use regnal_core::{Index, Moment};
+use std::collections::VecDeque;
+
+/// A page ends with the batch that takes it past this.
+const PAGE_BYTES: usize = 1 << 20;
+
+#[derive(Debug)]
+pub(super) struct History {
+    epoch: Epoch,
+    /// Every batch applied from `first` up to, but not including, `next`.
+    batches: VecDeque<AppliedBatch>,
+    bytes: usize,
+    first: Index,
+    next: Index,
+    /// In order of deadline.
+    pub(super) waiting: VecDeque<(Index, Moment, Pending)>,
+}
+
+impl History {
+    pub(super) fn new(epoch: Epoch, applied: Index) -> History {
+        let (first, next) = (applied.next(), applied.next());
+        History { epoch, batches: VecDeque::new(), bytes: 0, first, next, waiting: VecDeque::new() }
+    }
+
+    fn page(&self, first: Index) -> Response {
+        if first < self.first {
+            return Response::Refused(Cause::Compacted { oldest: self.first });
+        }
+        let (mut page, mut bytes) = (Page { epoch: self.epoch, batches: Vec::new(), next: self.next.max(first) }, 0);
+        for batch in self.batches.range(self.batches.partition_point(|batch| batch.entry.index < first)..) {
+            if bytes >= PAGE_BYTES {
+                page.next = batch.entry.index;
+                break;
+            }
+            bytes += batch.weight();
+            page.batches.push(batch.clone());
+        }
+        Response::History(page)
+    }
+
+    fn has_news(&self, first: Index) -> bool {
+        first < self.first || self.batches.back().is_some_and(|last| last.entry.index >= first)
+    }
+}
+
+impl Desk {
+    pub(super) fn follow(&mut self, out: &mut Outbox, pending: Pending, epoch: Option<Epoch>, first: Index) {
+        if epoch.is_some_and(|epoch| epoch != self.history.epoch) {
+            let why = "that position is from another cluster, or from before this one was restored";
+            self.budget.respond(out, pending, Response::Refused(Cause::Invalid(why.into())));
+        } else if self.history.has_news(first) {
+            self.budget.respond(out, pending, self.history.page(first));
+        } else {
+            self.history.waiting.push_back((first, out.now + self.tuning.raft.election_timeout, pending));
+        }
+    }
+
+    /// The applier has reached `through`, by way of `batches`, or with `None`, by way of a snapshot.
+    pub(in crate::replica) fn record_history(
+        &mut self,
+        out: &mut Outbox,
+        through: Index,
+        batches: Option<Vec<AppliedBatch>>,
+    ) {
+        let history = &mut self.history;
+        history.next = through.next();
+        match batches {
+            None => (history.batches, history.bytes, history.first) = (VecDeque::new(), 0, history.next),
+            Some(batches) => {
+                history.bytes += batches.iter().map(AppliedBatch::weight).sum::<usize>();
+                history.batches.extend(batches);
+            }
+        }
+        for _ in 0..history.waiting.len() {
+            match history.waiting.pop_front() {
+                Some((first, _, pending)) if history.has_news(first) => {
+                    self.budget.respond(out, pending, history.page(first))
+                }
+                still_waiting => history.waiting.extend(still_waiting),
+            }
+        }
+        while history.bytes > self.tuning.history_bytes
+            && let Some(oldest) = history.batches.pop_front()
+        {
+            (history.bytes, history.first) = (history.bytes - oldest.weight(), oldest.entry.index.next());
+        }
+    }
+
+    /// Tells subscribers that there is no news, or if this node could not know, to ask elsewhere.
+    pub(super) fn expire_follows(&mut self, out: &mut Outbox, is_in_touch: bool) {
+        while let Some((first, _, pending)) = self.history.waiting.pop_front_if(|(_, until, _)| *until <= out.now) {
+            let response = if is_in_touch { self.history.page(first) } else { Response::Refused(Cause::NoLeader) };
+            self.budget.respond(out, pending, response);
+        }
+    }
+}
