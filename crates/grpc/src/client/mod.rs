@@ -13,7 +13,7 @@ pub use status::{StatusError, fetch_status};
 
 use crate::BadAddress;
 use regnal_node::calls::{self, CallLimits, Caller};
-use regnal_node::{ReadError, WriteError};
+use regnal_node::{ReadError, Start, Subscription, WriteError};
 use regnal_replica::{Change, MAX_COMMAND_BYTES, machine::Interface};
 use route::Route;
 use std::{fmt, time::Duration};
@@ -99,6 +99,12 @@ impl<M: Interface> Client<M> {
     /// Answers a query from whatever some node has applied, even one that is cut off. It is not linearizable.
     pub fn read_stale(&self, query: M::Query) -> impl Future<Output = Result<M::Answer, ReadError>> {
         self.caller.read_stale(query)
+    }
+
+    /// Follows the applied commands: each once, in the order that is the same everywhere, from whichever
+    /// node can be reached.
+    pub async fn subscribe(&self, start: Start) -> Result<Subscription<M>, ReadError> {
+        self.caller.subscribe(start).await
     }
 }
 
