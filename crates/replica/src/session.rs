@@ -83,8 +83,18 @@ struct Call {
 enum Task {
     Open,
     Close(SessionId),
-    Write { commands: Batch, keys: Batch, seal: Option<(SessionId, Sequence)> },
-    Read { rest: Batch, freshness: Freshness, answered: Vec<Batch> },
+    Write {
+        commands: Batch,
+        keys: Batch,
+        seal: Option<(SessionId, Sequence)>,
+    },
+    /// Attempts up to `stale_tries` asked for more than the `rest`.
+    Read {
+        rest: Batch,
+        freshness: Freshness,
+        answered: Vec<Batch>,
+        stale_tries: u32,
+    },
     Follow(Option<Epoch>, Index),
     Change(Box<Change>),
     Transfer(Arc<str>),
@@ -115,7 +125,7 @@ impl Session {
     pub fn submit(&mut self, operation: Operation, deadline: Moment) -> CallId {
         let task = match operation {
             Operation::Write { commands, keys } => Task::Write { commands, keys, seal: None },
-            Operation::Read(rest, freshness) => Task::Read { rest, freshness, answered: Vec::new() },
+            Operation::Read(rest, freshness) => Task::Read { rest, freshness, answered: Vec::new(), stale_tries: 0 },
             Operation::Follow(epoch, first) => Task::Follow(epoch, first),
             Operation::Change(change) => Task::Change(change),
             Operation::Transfer(name) => Task::Transfer(name),
@@ -173,7 +183,7 @@ impl Session {
             (Task::Follow(_, first), Response::History(page)) if page.next >= *first => {
                 self.end(attempt.call, Response::History(page))
             }
-            _ if !is_latest => {}
+            (Task::Read { stale_tries, .. }, _) if attempt.number <= *stale_tries => {}
             (Task::Read { rest, answered, .. }, Response::Answers { at, answers }) if answers.len() == rest.len() => {
                 let answers = match &answered[..] {
                     [] => answers,
@@ -181,13 +191,15 @@ impl Session {
                 };
                 self.end(attempt.call, Response::Answers { at, answers });
             }
-            (Task::Read { rest, answered, .. }, Response::Answers { answers, .. })
+            (Task::Read { rest, answered, stale_tries, .. }, Response::Answers { answers, .. })
                 if (1..rest.len()).contains(&answers.len()) =>
             {
                 *rest = rest.iter().skip(answers.len()).collect();
                 answered.push(answers);
+                *stale_tries = call.tries;
                 (call.is_out, call.try_at) = (false, self.now);
             }
+            _ if !is_latest => {}
             (_, Response::Refused(cause)) => self.fail_attempt(attempt, cause, false),
             (_, Response::Lost(cause)) => self.fail_attempt(attempt, cause, true),
             _ => self.fail_attempt(attempt, Cause::Unreachable("its response does not fit the request".into()), true),

@@ -16,7 +16,6 @@ mod packet;
 pub mod proto;
 mod record;
 
-pub use crate::MAX_NAME_BYTES;
 pub use list::List;
 
 use crate::{Identity, KeyedReply, Packet, Record, Request, Response, SessionState, SnapshotHeader, Status, TornBatch};

@@ -116,6 +116,6 @@ fn a_flood_of_empty_items_is_refused_and_never_held() {
     assert!(proto::Packet::decode(&packet[..]).unwrap().encoded_len() < 200);
     refuses::<Packet>(packet, "payload of an entry");
     let header = Values::seeded(0).header().encode();
-    refuses::<SnapshotHeader>([&header[..], &field(5, &flood)].concat(), "time of a session");
+    refuses::<SnapshotHeader>([&header[..], &field(5, &flood)].concat(), "id of a session");
     refuses::<SnapshotHeader>([&header[..], &field(6, &flood)].concat(), "time of a request key");
 }
