@@ -93,7 +93,7 @@ fn bodies(charter: &Charter) -> Vec<Body> {
 }
 
 fn others(charter: &Charter) -> impl Iterator<Item = Content> {
-    let (ticket, session) = (Ticket { run: Time(1 << 24), number: 2 }, SessionId(Index(3)));
+    let (ticket, session) = (Ticket { run: Time(1 << 24), number: 2 }, SessionId { epoch: Epoch(1), index: Index(3) });
     let batch: Batch = ["", "\0\r\n"].into_iter().collect();
     let keys = ["one", "two"].into_iter().collect();
     let name: Arc<str> = "other".into();
