@@ -7,6 +7,7 @@ mod error;
 mod leadership;
 mod node;
 mod raw;
+pub mod testing;
 pub mod transport;
 
 pub use calls::{Applied, Start, Subscription};

@@ -1,8 +1,10 @@
 //! How packets get from one node to another.
 
 pub mod conformance;
+mod faulty;
 mod memory;
 
+pub use faulty::{Faults, Faulty, Harm, Lanes, Rule};
 pub use memory::{MemoryNetwork, MemoryTransport};
 
 use regnal_core::NodeId;
