@@ -332,7 +332,13 @@ impl Session {
         call.is_out = false;
         call.is_in_doubt |= may_take_effect;
         call.try_at = self.now + LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (call.tries - 1).min(8)));
-        call.cause = cause.clone();
+        // What a live node said explains a failure better than that some other node is down.
+        if !matches!(
+            (&cause, &call.cause),
+            (Cause::Unreachable(_), Cause::NoLeader | Cause::NotReady(_) | Cause::NotJoined)
+        ) {
+            call.cause = cause.clone();
+        }
         let mut is_final =
             !cause.may_pass() || (matches!(cause, Cause::Compacted { .. }) && call.tries >= TRIES_FOR_HISTORY);
         if let (Cause::SessionExpired, Task::Write { seal, .. }) = (&cause, &mut call.task) {
