@@ -58,10 +58,10 @@ pub use config::Config;
 pub use regnal_core::{Index, LoggedTime, Member, Membership, NodeId, Peer, Seat, Standing, Term};
 #[cfg(feature = "grpc")]
 pub use regnal_grpc::{AnyMachine, Client, ClientOptions, Endpoints};
-pub use regnal_node::{Node, ReadError, WriteError};
+pub use regnal_node::{Applied, Node, ReadError, Start, Subscription, WriteError, testing};
 pub use regnal_replica::machine::{
-    Capture, Codec, CodecError, Context, Interface, Machine, Position, Postcard, Prost, Snapshotter, StateMachine,
-    Whole,
+    Capture, Codec, CodecError, Context, DiskMachine, Fenced, Interface, Machine, OnDisk, Position, Postcard, Prost,
+    Snapshotter, StaleToken, StateMachine, Transaction, Whole,
 };
 pub use regnal_replica::{
     Cause, Change, ClusterId, ConfigError, Epoch, Fault, FollowerStatus, Peers, Role, Status, Tuning, parse_name,

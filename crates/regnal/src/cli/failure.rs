@@ -21,6 +21,13 @@ impl Failure {
         Failure::Failed(why.to_string())
     }
 
+    /// The same failure, with a line on what to do next.
+    pub fn with_advice(mut self, advice: &str) -> Failure {
+        let (Failure::Failed(why) | Failure::Usage(why) | Failure::Unknown(why)) = &mut self;
+        *why = format!("{why}\n{advice}");
+        self
+    }
+
     /// 1, 2 or 3.
     pub fn exit_status(&self) -> u8 {
         match self {

@@ -17,6 +17,9 @@ use std::io::{self, IsTerminal, Write};
 use std::{env, fmt::Display, process::ExitCode};
 use tracing_subscriber::filter::{EnvFilter, LevelFilter};
 
+/// The exit statuses in one line, for a program's help.
+pub const EXIT_STATUSES: &str = "Exit status: 0 success, 1 failure, 2 wrong usage, 3 outcome unknown.";
+
 /// Is a program's `main`: sets up [logging](init_logging), runs `program` on a tokio runtime of one thread, and
 /// reports its failure.
 pub fn main(program: impl Future<Output = Result<(), Failure>>) -> ExitCode {

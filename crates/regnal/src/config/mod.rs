@@ -85,6 +85,8 @@ settings! {
     snapshot_log_bytes: ByteSize, "REGNAL_SNAPSHOT_LOG_BYTES", "Limits";
     /// The most log kept for a follower that is behind (default: 1GiB)
     max_retained_bytes: ByteSize, "REGNAL_MAX_RETAINED_BYTES", "Limits";
+    /// The most applied commands kept in memory for subscribers (default: 8MiB)
+    history_bytes: ByteSize, "REGNAL_HISTORY_BYTES", "Limits";
     /// The most sessions, of which each writing client has one (default: 16384)
     max_sessions: usize, "REGNAL_MAX_SESSIONS", "Limits";
     /// The most replies kept for sessions' retries (default: 64MiB)

@@ -26,6 +26,7 @@ impl Config {
         set(&mut tuning.max_pending_bytes, size(self.max_pending_bytes));
         set(&mut tuning.snapshot_log_bytes, self.snapshot_log_bytes.map(|size| size.0));
         set(&mut tuning.max_retained_bytes, self.max_retained_bytes.map(|size| size.0));
+        set(&mut tuning.history_bytes, size(self.history_bytes));
         tuning.validate()?;
         if tuning.max_pending_bytes < tuning.max_command_bytes {
             return Err(ConfigError("max_pending_bytes must be at least max_command_bytes".into()));
