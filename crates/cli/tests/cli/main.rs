@@ -1,0 +1,5 @@
+//! The `regnal` command, against nodes in this process.
+
+mod member;
+mod status;
+mod support;
