@@ -29,9 +29,9 @@ macro_rules! settings {
             pub file: Option<PathBuf>,
             $(
                 $(#[doc = $doc])+
-                #[cfg_attr(feature = "clap", arg(long, env = $variable, help_heading = $heading $(, $option = $value)*))]
-                #[cfg_attr(feature = "clap", arg(value_parser = value::parse::<$type>))]
                 #[cfg_attr(feature = "clap", arg(value_name = <$type as value::Value>::PLACEHOLDER))]
+                #[cfg_attr(feature = "clap", arg(value_parser = value::parse::<$type>))]
+                #[cfg_attr(feature = "clap", arg(long, env = $variable, help_heading = $heading $(, $option = $value)*))]
                 #[serde(with = "value", skip_serializing_if = "Option::is_none")]
                 pub $name: Option<$type>,
             )+
@@ -53,8 +53,8 @@ settings! {
     data: PathBuf, "REGNAL_DATA", "Node";
     /// Every node, with the address at which the others reach it
     peers: Peers, "REGNAL_PEERS", "Node";
-    /// The `HOST:PORT` to listen on (default: this node's address in the peer list)
-    listen: String, "REGNAL_LISTEN", "Node", value_names = ["HOST:PORT"];
+    /// Where to listen (default: this node's address in the peer list)
+    listen: String, "REGNAL_LISTEN", "Node", value_name = "HOST:PORT";
     /// Allow plain text off loopback, where whoever reaches the port can read and change everything
     insecure: bool, "REGNAL_INSECURE", "Node", num_args = 0..=1, require_equals = true, default_missing_value = "true";
     /// The cluster to belong to. A node that is given one never founds another
