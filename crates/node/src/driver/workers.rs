@@ -109,7 +109,7 @@ impl Workers {
 
     /// Gives the result if the job ran at once.
     pub(super) fn apply(&mut self, job: Job) -> Option<Input> {
-        if self.is_quick && self.apply_backlog == 0 && matches!(job, Job::Apply(..) | Job::Query(..)) {
+        if self.is_quick && self.apply_backlog == 0 && matches!(job, Job::Begin(_) | Job::Apply(..) | Job::Query(..)) {
             return Some(Input::Done(self.applier.lock().run(job)));
         }
         self.apply_backlog += 1;
