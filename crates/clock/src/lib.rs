@@ -10,6 +10,8 @@
 //! let clock = LamportClock::in_memory(Time(9));
 //! assert_eq!(clock.receive(Time(4)), Ok(Time(10)));
 //! ```
+//!
+//! The crate's `examples` folder has Lamport's own algorithms: mutual exclusion and totally ordered broadcast.
 
 mod lamport;
 mod term;
