@@ -74,11 +74,7 @@ impl Database {
         let mut batch = self.records.apply(writes)?;
         self.warm_up.pad(&mut batch);
         write_synced(&self.db, batch)?;
-        // No option stops RocksDB from resuming once a full disk has room again.
-        if self.property(properties::BACKGROUND_ERRORS)? > 0 {
-            let log = self.db.path().join("LOG");
-            return Err(failed(format!("RocksDB could not write its files; {} says why", log.display())));
-        }
+        check_background(&self.db)?;
         // Until the flush before is over, its WAL file is not there to be reused.
         if self.warm_up.has_filled_file() && !self.is_flushing()? {
             self.warm_up.begin_next_file();
@@ -123,6 +119,14 @@ impl Database {
     fn property(&self, name: impl rocksdb::CStrLike) -> Result<u64, StoreError> {
         Ok(self.db.property_int_value(name).map_err(from_rocksdb)?.expect("RocksDB has this property"))
     }
+}
+
+/// No option stops RocksDB from resuming once a full disk has room again.
+pub(crate) fn check_background(db: &DB) -> Result<(), StoreError> {
+    if db.property_int_value(properties::BACKGROUND_ERRORS).map_err(from_rocksdb)? == Some(0) {
+        return Ok(());
+    }
+    Err(failed(format!("RocksDB could not write its files; {} says why", db.path().join("LOG").display())))
 }
 
 fn write_synced(db: &DB, batch: WriteBatch) -> Result<(), StoreError> {

@@ -42,25 +42,33 @@ impl Folder {
 
     /// Where the store is. If there is none, `fill` writes one into an empty folder, which is then renamed.
     pub(crate) fn store(&self, fill: impl FnOnce(&Path) -> Result<(), StoreError>) -> Result<PathBuf, StoreError> {
-        let (store, draft) = (self.path.join(STORE), self.path.join(DRAFT));
-        let names = names_in(&self.path)?;
-        if !names.iter().any(|name| name == STORE) {
-            if let Some(other) = names.iter().filter(|&name| name != DRAFT && name != "lost+found").min() {
-                let (path, other) = (self.path.display(), other.display());
-                return Err(failed(format!("the data folder {path} holds \"{other}\" and no store; use an empty one")));
-            }
-            if names.iter().any(|name| name == DRAFT) {
-                fs::remove_dir_all(&draft).cannot("remove", &draft)?;
-            }
-            fs::create_dir(&draft).cannot("create", &draft)?;
-            fill(&draft)?;
-            sync(&draft)?;
-            fs::rename(&draft, &store).cannot("create", &store)?;
+        let (store, names) = (self.path.join(STORE), names_in(&self.path)?);
+        if !names.iter().any(|name| name == STORE)
+            && let Some(other) = names.iter().filter(|&name| name != DRAFT && name != "lost+found").min()
+        {
+            let (path, other) = (self.path.display(), other.display());
+            return Err(failed(format!("the data folder {path} holds \"{other}\" and no store; use an empty one")));
         }
-        // Also for a store that was here: its creator may have been killed straight after the rename.
-        sync(&self.path)?;
-        Ok(store)
+        create_whole(&store, fill).map(|()| store)
     }
+}
+
+/// Unless `path` exists, has `fill` write into an empty folder beside it, which is then renamed.
+pub(crate) fn create_whole(path: &Path, fill: impl FnOnce(&Path) -> Result<(), StoreError>) -> Result<(), StoreError> {
+    let (parent, draft) = (path.parent().expect("it is within a data folder"), path.with_extension("new"));
+    let names = names_in(parent)?;
+    let exists = |path: &Path| names.iter().any(|name| Some(&**name) == path.file_name());
+    if !exists(path) {
+        if exists(&draft) {
+            fs::remove_dir_all(&draft).cannot("remove", &draft)?;
+        }
+        fs::create_dir(&draft).cannot("create", &draft)?;
+        fill(&draft)?;
+        sync(&draft)?;
+        fs::rename(&draft, path).cannot("create", path)?;
+    }
+    // Also for one that was here: its creator may have been killed straight after the rename.
+    Ok(sync(parent)?)
 }
 
 impl Drop for Folder {

@@ -11,6 +11,7 @@ mod options;
 mod records;
 mod snapshots;
 mod store;
+mod table;
 mod warm_up;
 
 pub use store::RocksStore;

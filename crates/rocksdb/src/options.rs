@@ -1,15 +1,19 @@
-//! How RocksDB is set up for a queue: written at one end, dropped at the other, and seldom read.
+//! How RocksDB is set up, for the log and for a machine's table.
 
 use crate::{error::from_rocksdb, records};
 use regnal_replica::store::StoreError;
-use rocksdb::{BlockBasedOptions, DBCompressionType, DBRecoveryMode, LogLevel, Options};
+use rocksdb::{BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, DBRecoveryMode, LogLevel, Options};
 
 /// The size of a memtable, and so about that of a WAL file. It bounds both memory and the time to reopen.
 pub(crate) const MEMTABLE_BYTES: usize = 8 << 20;
 
+const TABLE_MEMTABLE_BYTES: usize = 32 << 20;
+const TABLE_CACHE_BYTES: usize = 64 << 20;
+
 /// Options that the bindings have no setter for.
 const UNBOUND: &str = "max_bgerror_resume_count=0; memtable_max_range_deletions=256; allow_fallocate=false";
 
+/// For a queue: written at one end, dropped at the other, and seldom read.
 pub(crate) fn options() -> Result<Options, StoreError> {
     let mut options = Options::default().get_options_from_string(UNBOUND).map_err(from_rocksdb)?;
 
@@ -42,13 +46,41 @@ pub(crate) fn options() -> Result<Options, StoreError> {
     options.set_block_based_table_factory(&table);
     options.set_advise_random_on_open(false);
     options.set_max_open_files(128);
-    options.set_max_file_opening_threads(1);
+    Ok(with_small_footprint(options))
+}
 
+/// For an ordered map of any size, in at most three memtables and one cache.
+pub(crate) fn table_options() -> Result<Options, StoreError> {
+    // With no flush at closing, a restart replays the log since the last sync, and subscribers can have that again.
+    let unbound = "max_bgerror_resume_count=0; avoid_flush_during_shutdown=true; allow_fallocate=false";
+    let mut options = Options::default().get_options_from_string(unbound).map_err(from_rocksdb)?;
+    options.set_write_buffer_size(TABLE_MEMTABLE_BYTES);
+    options.set_max_write_buffer_number(3);
+    options.set_allow_concurrent_memtable_write(false);
+    options.set_compression_type(DBCompressionType::None);
+    // A sync of the log can have to wait for whatever else is dirty.
+    options.set_bytes_per_sync(1 << 20);
+
+    // Indexes and filters grow with the data, so they are cut into blocks that share the cache with it.
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(&Cache::new_lru_cache(TABLE_CACHE_BYTES));
+    table.set_bloom_filter(10.0, false);
+    table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    table.set_partition_filters(true);
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+    options.set_block_based_table_factory(&table);
+    options.set_max_open_files(256);
+    Ok(with_small_footprint(options))
+}
+
+fn with_small_footprint(mut options: Options) -> Options {
+    options.set_max_file_opening_threads(1);
     options.set_max_manifest_file_size(256 << 10);
     options.set_log_level(LogLevel::Warn);
     options.set_max_log_file_size(1 << 20);
     options.set_keep_log_file_num(3);
     options.set_stats_dump_period_sec(0);
     options.set_stats_persist_period_sec(0);
-    Ok(options)
+    options
 }

@@ -6,16 +6,18 @@ use crate::{
     folder::Folder,
     mark::{MarkFile, Marker, StoreId},
     snapshots::Snapshots,
+    table::RocksTable,
 };
 use regnal_core::{Entry, Index};
-use regnal_replica::store::{LogStore, SnapshotStore, StoreError, Stored, Write};
-use std::{fs, io, path::Path, sync::Arc};
+use regnal_replica::store::{LogStore, SnapshotStore, StoreError, Stored, Table, Write};
+use std::{fs, io, path::Path, path::PathBuf, sync::Arc};
 
 const DATABASE: &str = "log";
 const MARK: &str = "mark";
 const SNAPSHOTS: &str = "snapshots";
+const TABLE: &str = "table";
 
-/// A [`LogStore`] in a folder on disk. Dropping it closes it.
+/// A [`LogStore`] in a folder on disk. Dropping it, and its table if that was opened, closes it.
 ///
 /// Once a write has failed, so does every later call, until the store is opened again.
 #[derive(Debug)]
@@ -23,9 +25,10 @@ pub struct RocksStore {
     database: Database,
     marker: Marker,
     snapshots: Arc<Snapshots>,
+    table_path: PathBuf,
     failure: Option<String>,
     /// Last, so that it stays locked until the rest is closed.
-    _folder: Folder,
+    folder: Arc<Folder>,
 }
 
 impl RocksStore {
@@ -45,7 +48,8 @@ impl RocksStore {
         let marker = Marker::start(mark_file)?;
         // The node will vouch for all that it finds, even a write that it never got to acknowledge.
         marker.record(database.records().mark.writes)?;
-        Ok(RocksStore { database, marker, snapshots: Arc::new(snapshots), failure: None, _folder: folder })
+        let (snapshots, table_path, folder) = (Arc::new(snapshots), path.join(TABLE), Arc::new(folder));
+        Ok(RocksStore { database, marker, snapshots, table_path, failure: None, folder })
     }
 
     fn check_usable(&self) -> Result<(), StoreError> {
@@ -84,5 +88,10 @@ impl LogStore for RocksStore {
 
     fn snapshots(&self) -> Arc<dyn SnapshotStore> {
         self.snapshots.clone()
+    }
+
+    fn table(&mut self) -> Result<Arc<dyn Table>, StoreError> {
+        self.check_usable()?;
+        Ok(Arc::new(RocksTable::open(&self.table_path, self.database.records().mark.store, self.folder.clone())?))
     }
 }

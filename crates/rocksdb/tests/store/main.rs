@@ -7,6 +7,7 @@ mod kill;
 mod power;
 mod space;
 mod support;
+mod table;
 
 use regnal_replica::store::conformance;
 use regnal_rocksdb::RocksStore;

@@ -1,3 +1,6 @@
+#[cfg(test)]
+mod tests;
+
 use crate::store::{Changes, Frozen, Row, StoreError, Table};
 use bytes::Bytes;
 use std::cell::RefCell;

@@ -5,6 +5,8 @@
 //!
 //! // For a store on disk: `check(|| tempdir().unwrap(), |dir| MyStore::open(dir.path()))`.
 //! conformance::check(MemoryStore::default, |place| Ok(place.clone())).unwrap();
+//! // If it has a table, for a machine on disk:
+//! conformance::check_table(MemoryStore::default, |place| Ok(place.clone())).unwrap();
 //! ```
 //!
 //! The suite closes a store by dropping it. It cannot cut the power or damage a disk, so test yourself that a write
@@ -14,8 +16,11 @@ mod files;
 mod log;
 mod model;
 mod random;
+mod table;
 #[cfg(test)]
 mod tests;
+
+pub use table::check_table;
 
 use super::{LogStore, StoreError};
 use model::Trial;

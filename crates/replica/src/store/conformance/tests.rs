@@ -1,5 +1,7 @@
-use super::{check, log::append, log::at};
+use super::{check, check_table, log::append, log::at};
+use crate::store::{Changes, Frozen, MemoryTable, Rows, Table};
 use crate::store::{LogStore, MemorySnapshots, MemoryStore, SnapshotStore, StoreError, Stored, Write};
+use bytes::Bytes;
 use regnal_core::{Entry, Index, LogStart, Payload};
 use std::sync::Arc;
 
@@ -16,6 +18,11 @@ enum Flaw {
     CutsLargeEntries,
     ForgetsFilesOnReopening,
     DropsCeilingBesideEntries,
+    IgnoresDeletes,
+    RangeIncludesItsEnd,
+    ClearsOnlyTheStart,
+    FreezesLate,
+    NeverSyncs,
 }
 
 struct Flawed {
@@ -27,6 +34,7 @@ struct Flawed {
 impl Flawed {
     fn open(place: &MemoryStore, flaw: Flaw) -> Result<Flawed, StoreError> {
         let mut inner = place.clone();
+        inner.rows().lose_unsynced();
         if flaw == Flaw::ForgetsVoteOnReopening {
             let mut write = Write::default();
             write.log.hard_state.insert(inner.stored()?.hard_state).vote = None;
@@ -86,11 +94,49 @@ impl LogStore for Flawed {
             _ => self.inner.snapshots(),
         }
     }
+
+    fn table(&mut self) -> Result<Arc<dyn Table>, StoreError> {
+        Ok(Arc::new(FlawedTable(self.inner.rows().clone(), self.flaw)))
+    }
+}
+
+struct FlawedTable(MemoryTable, Flaw);
+
+impl Table for FlawedTable {
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        self.0.get(key)
+    }
+
+    fn range(&self, start: &[u8], end: &[u8]) -> Rows<'_> {
+        self.0.range(start, &[end, if self.1 == Flaw::RangeIncludesItsEnd { &[0] } else { &[] }].concat())
+    }
+
+    fn write(&self, changes: &Changes) -> Result<(), StoreError> {
+        let is_kept = |(_, value): &(_, Option<_>)| value.is_some() || self.1 != Flaw::IgnoresDeletes;
+        self.0.write(&changes.clone().into_iter().filter(is_kept).collect())
+    }
+
+    fn clear(&self) -> Result<(), StoreError> {
+        match self.1 {
+            Flaw::ClearsOnlyTheStart => self.write(&self.range(&[], &[2]).map(|row| (row.unwrap().0, None)).collect()),
+            _ => self.0.clear(),
+        }
+    }
+
+    fn sync(&self) -> Result<(), StoreError> {
+        if self.1 == Flaw::NeverSyncs { Ok(()) } else { self.0.sync() }
+    }
+
+    fn freeze(&self) -> Frozen {
+        let table = self.0.clone();
+        if self.1 == Flaw::FreezesLate { Box::new(move |visit| table.freeze()(visit)) } else { table.freeze() }
+    }
 }
 
 #[test]
 fn the_memory_store_conforms() {
     check(MemoryStore::default, |place| Ok(place.clone())).unwrap();
+    check_table(MemoryStore::default, |place| Ok(place.clone())).unwrap();
 }
 
 #[test]
@@ -107,8 +153,14 @@ fn each_flaw_is_caught_by_the_rule_that_it_breaks() {
         (Flaw::CutsLargeEntries, "largest entry"),
         (Flaw::ForgetsFilesOnReopening, "a finished file"),
         (Flaw::DropsCeilingBesideEntries, "random writes"),
+        (Flaw::IgnoresDeletes, "shows its writes"),
+        (Flaw::RangeIncludesItsEnd, "its bounds"),
+        (Flaw::ClearsOnlyTheStart, "a clear"),
+        (Flaw::FreezesLate, "a frozen table"),
+        (Flaw::NeverSyncs, "a reopened table"),
     ] {
-        let outcome = check(MemoryStore::default, |place| Flawed::open(place, flaw));
+        let open = |place: &MemoryStore| Flawed::open(place, flaw);
+        let outcome = check(MemoryStore::default, open).and_then(|()| check_table(MemoryStore::default, open));
         assert!(outcome.as_ref().is_err_and(|violation| violation.rule.contains(rule)), "{flaw:?}: {outcome:?}");
     }
 }
