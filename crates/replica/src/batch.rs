@@ -64,10 +64,13 @@ impl Batch {
 
 #[inline]
 fn take_item<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    if rest.is_empty() {
-        return None;
-    }
-    let length = decode_varint(rest).ok()?.try_into().ok()?;
+    let length = match rest.split_first()? {
+        (&short @ ..0x80, after) => {
+            *rest = after;
+            short.into()
+        }
+        _ => decode_varint(rest).ok()?.try_into().ok()?,
+    };
     rest.split_off(..length)
 }
 
@@ -86,6 +89,25 @@ impl BatchBuilder {
         }
         self.bytes.extend_from_slice(item);
         self.len += 1;
+    }
+
+    /// Adds the item that `fill` appends to the buffer, which saves copying it.
+    #[inline]
+    pub(crate) fn push_with<E>(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> Result<(), E>) -> Result<(), E> {
+        let start = self.bytes.len();
+        self.bytes.push(0);
+        fill(&mut self.bytes).inspect_err(|_| self.bytes.truncate(start))?;
+        let length = self.bytes.len() - start - 1;
+        match u8::try_from(length) {
+            Ok(short @ ..0x80) => self.bytes[start] = short,
+            _ => {
+                let mut varint = Vec::new();
+                encode_varint(length as u64, &mut varint);
+                self.bytes.splice(start..=start, varint);
+            }
+        }
+        self.len += 1;
+        Ok(())
     }
 
     /// The size so far, framing included.

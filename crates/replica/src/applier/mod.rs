@@ -72,7 +72,6 @@ pub struct Applier {
     sessions: Sessions,
     keys: Keys,
     failure: Option<Fault>,
-    scratch: Vec<u8>,
 }
 
 impl Applier {
@@ -89,7 +88,6 @@ impl Applier {
             sessions: Sessions::new(Vec::new(), spec.is_on_disk),
             keys: Keys::new(Vec::new(), spec.is_on_disk),
             failure: None,
-            scratch: Vec::new(),
         }
     }
 
@@ -197,51 +195,50 @@ impl Applier {
         let mut keys = batch.keys.iter();
         for (offset, command) in (0..).zip(batch.commands.iter()) {
             self.context.position.offset = offset;
-            self.scratch.clear();
-            match keys.next() {
-                None => self.apply_command(command)?,
-                Some(key) => self.apply_keyed_command(key, command)?,
-            }
-            replies.push(&self.scratch);
+            replies.push_with(|reply| match keys.next() {
+                None => self.apply_command(command, reply),
+                Some(key) => self.apply_keyed_command(key, command, reply),
+            })?;
         }
         Ok(replies.finish())
     }
 
-    fn apply_command(&mut self, command: &[u8]) -> Result<(), Fault> {
-        self.machine.apply_bytes(&self.context, command, &mut self.scratch).map_err(|error| self.undecodable(error))
+    #[inline]
+    fn apply_command(&mut self, command: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
+        self.machine.apply_bytes(&self.context, command, out).map_err(|error| self.undecodable(error))
     }
 
-    fn apply_keyed_command(&mut self, key: &[u8], command: &[u8]) -> Result<(), Fault> {
+    fn apply_keyed_command(&mut self, key: &[u8], command: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
         let checksum = crc32c::crc32c(command);
         match self.keys.get(key) {
             Some(known) if known.command_checksum == checksum => {
-                self.scratch.push(KeyVerdict::Repeated as u8);
-                self.scratch.extend_from_slice(&known.reply);
+                out.push(KeyVerdict::Repeated as u8);
+                out.extend_from_slice(&known.reply);
             }
-            Some(_) => self.scratch.push(KeyVerdict::Reused as u8),
+            Some(_) => out.push(KeyVerdict::Reused as u8),
             // Forgetting an older key early would let its retry be applied twice.
-            None if self.keys.is_full(&self.limits) => self.scratch.push(KeyVerdict::TableFull as u8),
+            None if self.keys.is_full(&self.limits) => out.push(KeyVerdict::TableFull as u8),
             None => {
-                self.scratch.push(KeyVerdict::Applied as u8);
-                self.apply_command(command)?;
-                self.keys.remember(key, checksum, self.context.time, &self.scratch[1..]);
+                out.push(KeyVerdict::Applied as u8);
+                let start = out.len();
+                self.apply_command(command, out)?;
+                self.keys.remember(key, checksum, self.context.time, &out[start..]);
             }
         }
         Ok(())
     }
 
+    #[cold]
     fn undecodable(&self, cause: impl ToString) -> Fault {
         Fault::Undecodable { index: self.context.position.index, cause: cause.to_string() }
     }
 
-    fn answer(&mut self, queries: &Batch) -> Response {
+    fn answer(&self, queries: &Batch) -> Response {
         let mut answers = BatchBuilder::with_capacity(queries.len() * 8);
         for query in queries.iter() {
-            self.scratch.clear();
-            if let Err(error) = self.machine.query_bytes(query, &mut self.scratch) {
+            if let Err(error) = answers.push_with(|answer| self.machine.query_bytes(query, answer)) {
                 return Response::Refused(Cause::Invalid(format!("a query cannot be decoded: {error}")));
             }
-            answers.push(&self.scratch);
             if answers.size() >= MAX_BATCH_BYTES {
                 break;
             }

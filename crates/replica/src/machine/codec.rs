@@ -33,7 +33,7 @@ pub struct Prost;
 impl<T: Serialize + DeserializeOwned> Codec<T> for Postcard {
     #[inline]
     fn encode(value: &T, out: &mut Vec<u8>) -> Result<(), CodecError> {
-        postcard::to_io(value, out).map(drop).map_err(CodecError::of)
+        postcard::serialize_with_flavor(value, Appender(out)).map_err(CodecError::of)
     }
 
     #[inline]
@@ -43,6 +43,32 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Postcard {
             // A newer program's extra field must not be dropped by some replicas only.
             (_, rest) => Err(CodecError(format!("{} bytes are left over", rest.len()))),
         }
+    }
+}
+
+/// Postcard's own writers call `memcpy` for every varint, which costs more than the rest of a small command.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes.len() {
+            ..=5 => bytes.iter().for_each(|&byte| self.0.push(byte)),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
     }
 }
 

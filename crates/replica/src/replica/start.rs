@@ -41,12 +41,20 @@ impl Replica {
             machine: spec.name.into(),
             allegiance: Allegiance::Empty(None),
         };
-        let identity = stored.identity.clone().unwrap_or_else(fresh);
+        // A store that has promised nothing is nobody's yet, so a mistyped name need not stick to it.
+        let is_blank = stored.snapshot.is_none() && stored.last == Index(0);
+        let is_misnamed = |identity: &Identity| {
+            is_blank
+                && identity.allegiance == Allegiance::Empty(None)
+                && check_identity(identity, &config, spec.name).is_err()
+        };
+        let identity = stored.identity.clone().filter(|identity| !is_misnamed(identity)).unwrap_or_else(fresh);
+        let is_new = stored.identity.as_ref() != Some(&identity);
         check_identity(&identity, &config, spec.name)?;
         let allegiance = identity.allegiance.clone();
         let mut out =
             Outbox::new(now, identity, config.me().address.clone(), stored.ceiling, config.tuning.clock_block);
-        if stored.identity.is_none() {
+        if is_new {
             out.save_allegiance(allegiance.clone());
         }
         let mut in_use = None;
