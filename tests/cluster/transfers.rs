@@ -32,6 +32,12 @@ fn fetches(tap: &Tap) -> Vec<(SnapshotFile, u64)> {
     )
 }
 
+/// The checksum of the whole file would catch a bad chunk too, but only at the end.
+fn assert_never_started_over(tap: &Tap) {
+    let mut from_halfway = fetches(tap).into_iter().map(|(_, offset)| offset).skip_while(|&offset| offset < HALFWAY);
+    assert!(!from_halfway.any(|offset| offset == 0), "the transfer started over");
+}
+
 /// Starts c, and lets it have only the first half of its snapshot from a.
 async fn stall_halfway(cluster: &mut Cluster<Ledger, RiggedDisk>, tap: &Tap) -> SnapshotFile {
     tap.filter(|packet| {
@@ -113,15 +119,19 @@ async fn a_transfer_whose_leader_changes_mixes_no_chunks() {
     let file = stall_halfway(&mut cluster, &tap).await;
     let late_chunks = tap.sent("a", |packet| matches!(packet.content, Content::Chunk { .. }).then(|| packet.clone()));
     tap.filter(|packet| !matches!(packet.content, Content::Chunk { .. }));
+    cluster.isolate("c");
     cluster["a"].transfer_leadership("b").await.unwrap();
     cluster["b"].write(Load("y".repeat(20 << 10))).await.unwrap();
     bury_the_log(&cluster, &["b"]).await;
+    cluster.heal();
     let asks_b = async || fetches(&tap).last().is_some_and(|fetch| fetch.0 != file);
     cluster.wait_until("c to fetch from b", asks_b).await;
-    // Enough to finish the first transfer, and at the offsets that the second waits for.
+    tap.forget();
+    // They are whole, and at the offsets that the second transfer waits for.
     late_chunks.into_iter().for_each(|chunk| tap.inject(&cluster.peer("c").address, chunk));
     tap.filter(|_| true);
     assert_holds(&cluster, 1..=3).await;
+    assert_never_started_over(&tap);
     cluster.finish().await;
 }
 
@@ -139,9 +149,8 @@ async fn a_chunk_that_is_damaged_on_its_way_is_fetched_again_alone() {
     });
     cluster.restart("c").await;
     assert_holds(&cluster, 1..=3).await;
-    let offsets: Vec<_> = fetches(&tap).into_iter().map(|(_, offset)| offset).collect();
-    assert!(offsets.iter().filter(|&&offset| offset == 0).count() >= 3);
-    assert!(!offsets.iter().skip_while(|&&offset| offset < HALFWAY).any(|&offset| offset == 0), "it started over");
+    assert!(fetches(&tap).iter().filter(|&&(_, offset)| offset == 0).count() >= 3);
+    assert_never_started_over(&tap);
     cluster.finish().await;
 }
 
