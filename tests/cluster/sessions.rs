@@ -192,3 +192,20 @@ async fn sessions_and_keys_last_ten_minutes_of_logged_time_and_an_idle_caller_ca
     assert_holds(&cluster, [1; 3]).await;
     cluster.finish().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_on_the_entry_of_the_attempt_before_it() {
+    let tap = Tap::default();
+    let cluster = in_memory().tune(steady).network(tap.clone()).start(3).await;
+    let leader = &cluster[cluster.leader().await];
+    let batch = sealed(open_session(leader).await, 0, 7);
+    let last = leader.status().await.last;
+    tap.filter(|packet| !matches!(raft_body(packet), Some(Body::Accepted { .. })));
+    let [first, retry] = [batch.clone(), batch].map(|batch| leader.raw().attempt(Request::Write(batch)));
+    assert_eq!(leader.status().await.last, last.next());
+    assert_eq!(first.await, Response::Lost(Cause::TimedOut));
+    tap.filter(|_| true);
+    assert!(matches!(retry.await, Response::Replies(_)));
+    assert_holds(&cluster, [7]).await;
+    cluster.finish().await;
+}

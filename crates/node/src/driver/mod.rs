@@ -92,8 +92,8 @@ pub(crate) async fn run(parts: Parts, status: watch::Sender<Status>) -> Result<(
     let Driver { parts: Parts { mailbox, dispatcher, transport, workers, .. }, askers, publisher, .. } = driver;
     mailbox.close();
     drop((dispatcher, askers, publisher));
-    let _ = tokio::join!(transport.close(), tokio::task::spawn_blocking(|| workers.finish()));
-    result
+    let ((), finished) = tokio::join!(transport.close(), tokio::task::spawn_blocking(|| workers.finish()));
+    result.and(finished.unwrap_or_else(|error| Err(Fault::Interrupted(error.to_string()))))
 }
 
 struct CloseOnDrop(Arc<Mailbox>);

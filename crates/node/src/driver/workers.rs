@@ -8,7 +8,10 @@ use regnal_replica::{Applier, Fault, FileJob, Files, Input, Job, Save};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
-use std::{io, thread};
+use std::{io, thread, time::Duration};
+
+/// How long a node that stops waits for its threads.
+const STOP_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(super) enum DiskJob {
     Write(WriteNumber, Box<Write>),
@@ -130,11 +133,17 @@ impl Workers {
         self.threads.spawn("save", move |mailbox, _| mailbox.post_input(Input::FileDone(save.run(&store))))
     }
 
-    /// Blocks until every thread has ended and the store is closed.
-    pub(super) fn finish(mut self) {
+    /// Blocks until every thread has ended and the store is closed, unless a disk or a machine hangs.
+    pub(super) fn finish(mut self) -> Result<(), Fault> {
         let running = std::mem::take(&mut self.threads.running);
         drop(self);
-        running.into_iter().for_each(|thread| drop(thread.join()));
+        let (joined, all_joined) = mpsc::channel();
+        thread::Builder::new().name("regnal-stop".into()).spawn(move || {
+            running.into_iter().for_each(|thread| drop(thread.join()));
+            joined.send(())
+        })?;
+        let hung = "its disk or its state machine does not respond, so its store may still be locked";
+        all_joined.recv_timeout(STOP_PATIENCE).map_err(|_| Fault::Interrupted(hung.into()))
     }
 }
 

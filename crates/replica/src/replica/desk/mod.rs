@@ -10,7 +10,9 @@ use super::serving::Parts;
 use super::{Caller, Effect};
 use crate::machine::Spec;
 use crate::wire::Wire;
-use crate::{Batch, Cause, Config, Content, Epoch, Freshness, Record, Request, Response, Ticket, Tuning};
+use crate::{
+    Batch, Cause, Config, Content, Epoch, Freshness, Record, Request, Response, Sequence, SessionId, Ticket, Tuning,
+};
 use history::History;
 use regnal_core::{Declined, Index, LogPosition, Member, Moment, NodeId, ReadId};
 use std::collections::{BTreeMap, VecDeque};
@@ -25,7 +27,9 @@ pub(super) struct Desk {
     /// When the role, term or leader last changed.
     settled_since: Moment,
     /// In the log, waiting to be applied.
-    proposed: VecDeque<(LogPosition, Pending)>,
+    proposed: VecDeque<(LogPosition, Option<Seal>, Pending)>,
+    /// Where the batches among those are.
+    proposed_seals: BTreeMap<Seal, LogPosition>,
     /// Passed on to the leader, in order of ticket and so of deadline.
     forwarded: BTreeMap<Ticket, (Moment, Pending)>,
     /// The latest ticket that each follower has forwarded in this term.
@@ -41,6 +45,8 @@ pub(super) struct Desk {
     change: Option<(Index, Pending)>,
     transfer: Option<Pending>,
 }
+
+type Seal = (SessionId, Sequence);
 
 /// A request that is owed a response.
 #[derive(Debug)]
@@ -96,6 +102,7 @@ impl Desk {
             budget: Budget::default(),
             settled_since: Moment::default(),
             proposed: VecDeque::new(),
+            proposed_seals: BTreeMap::new(),
             forwarded: BTreeMap::new(),
             latest_tickets: BTreeMap::new(),
             last_read: ReadId(0),
@@ -156,8 +163,19 @@ impl Desk {
             Request::Change { change, repeated } => return self.begin_change(parts, pending, &change, repeated),
             Request::Transfer(name) => return self.begin_transfer(parts, pending, &name),
         };
+        let seal = if let Record::Write(batch) = &record { Some((batch.session, batch.sequence)) } else { None };
+        // A retry takes over the entry of the attempt before it. Otherwise a slow cluster would be given more to do.
+        if let Some(position) = seal.and_then(|seal| self.proposed_seals.get(&seal))
+            && let Ok(place) = self.proposed.binary_search_by_key(position, |(position, ..)| *position)
+        {
+            let earlier = std::mem::replace(&mut self.proposed[place].2, pending);
+            return self.budget.respond(parts.out, earlier, Response::Lost(Cause::TimedOut));
+        }
         match parts.core.propose(record.encode()) {
-            Ok(position) => self.proposed.push_back((position, pending)),
+            Ok(position) => {
+                self.proposed_seals.extend(seal.map(|seal| (seal, position)));
+                self.proposed.push_back((position, seal, pending));
+            }
             Err(declined) => self.budget.respond(parts.out, pending, Response::Refused(cause_of(declined))),
         }
     }
@@ -165,7 +183,8 @@ impl Desk {
     pub(super) fn handle_applied(&mut self, out: &mut Outbox, responses: Vec<(LogPosition, Response)>) {
         for (applied, response) in responses {
             // By term as well as index: only this very entry says what became of the request.
-            if let Some((_, pending)) = self.proposed.pop_front_if(|(position, _)| *position == applied) {
+            if let Some((_, seal, pending)) = self.proposed.pop_front_if(|(position, ..)| *position == applied) {
+                seal.and_then(|seal| self.proposed_seals.remove(&seal));
                 self.budget.respond(out, pending, response);
             }
         }
@@ -179,7 +198,8 @@ impl Desk {
     }
 
     fn abandon_leaders_work(&mut self, out: &mut Outbox, cause: &Cause) {
-        let proposed = self.proposed.drain(..).map(|(_, pending)| pending);
+        self.proposed_seals.clear();
+        let proposed = self.proposed.drain(..).map(|(.., pending)| pending);
         let forwarded = std::mem::take(&mut self.forwarded).into_values().map(|(_, pending)| pending);
         let admin = self.change.take().map(|(_, pending)| pending).into_iter().chain(self.transfer.take());
         for pending in proposed.chain(forwarded).chain(admin).chain(std::mem::take(&mut self.confirming).into_values())
