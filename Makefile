@@ -1,4 +1,4 @@
-.PHONY: build demo test partition-test setup
+.PHONY: build demo test partition-test mutants soak setup
 
 # Every binary, into target/release.
 build: setup
@@ -13,6 +13,15 @@ test: setup
 
 partition-test: setup
 	cargo test -p regnal-tests --test partitions
+
+# Puts each bug in mutants/ into a scratch copy, and fails unless the simulator finds it.
+mutants:
+	scripts/mutants
+
+# Fresh seeds on every core, starting from a number that the clock gives.
+SOAK_TIME ?= 20m
+soak:
+	cargo run --release -p regnal-sim -- --seeds $(shell date +%s)000000.. --time $(SOAK_TIME) --jobs $(shell getconf _NPROCESSORS_ONLN)
 
 # Finds or installs libclang and RocksDB. Plain `cargo` works afterwards.
 setup:
