@@ -2,12 +2,15 @@
 
 mod disks;
 mod identity;
+mod leading;
 mod limits;
 mod machines;
 mod membership;
+mod on_disk;
 mod sessions;
 mod shutdown;
 mod snapshots;
+mod subscriptions;
 mod transfers;
 
 use regnal_core::{Index, Standing};

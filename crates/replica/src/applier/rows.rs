@@ -28,6 +28,8 @@ impl Applier {
     pub(crate) fn open_table(&mut self, store: &mut dyn LogStore) -> Result<Option<Checkpoint>, Fault> {
         let Some(state) = self.machine.transaction() else { return Ok(None) };
         *state = Transaction::new(store.table()?);
+        // The log and the snapshot will be dropped on the strength of what is found here.
+        state.table().sync()?;
         let header = state.get_in(Space::Header, &[]);
         state.check()?;
         let Some(header) = header else { return Ok(state.clear().map(|()| None)?) };

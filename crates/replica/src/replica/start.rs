@@ -70,11 +70,21 @@ impl Replica {
             Allegiance::Empty(_) => Phase::Founding(Founding::new(&mut out)),
             Allegiance::Member(charter) => {
                 let (checkpoint, job) = choose_state(&stored, &charter, applier.open_table(store)?, spec.is_on_disk);
+                if spec.is_on_disk && checkpoint.last.index < stored.base.index {
+                    let base = stored.base.index;
+                    return Err(Fault::damaged(format!(
+                        "the machine's table had reached entry {base}, and has lost it"
+                    )));
+                }
                 let current = stored.snapshot.clone().filter(|_| matches!(job, Job::Restore(_)));
                 in_use = current.as_ref().map(|snapshot| snapshot.file.number);
                 let last_file = stored.snapshot.as_ref().map(|snapshot| snapshot.file.number).unwrap_or_default();
                 let mut archive = Archive::new(config.tuning, spec.is_on_disk, current, last_file);
                 let recovered = scan_log(store, &stored, &checkpoint, &mut archive)?;
+                match job {
+                    Job::Begin(_) if spec.is_on_disk => archive.note_resumed(checkpoint.last.index),
+                    _ => archive.note_restored(),
+                }
                 let core = Core::new(out.me.id, config.tuning.raft, recovered, now, rng.u64(..));
                 check_not_alone(&config, &core)?;
                 let mut serving = Serving::new(&config, spec, &charter, core, checkpoint, archive);
@@ -111,8 +121,7 @@ impl Replica {
     }
 }
 
-/// Where the machine starts, and the job that puts it there. If the log does not reach back that far,
-/// its scan says so.
+/// Where the machine starts, and the job that puts it there.
 fn choose_state(stored: &Stored, charter: &Charter, table: Option<Checkpoint>, is_on_disk: bool) -> (Checkpoint, Job) {
     let at_hand = table.unwrap_or_else(|| charter.checkpoint());
     // A table is behind the log's start only if an install was cut short.
@@ -169,6 +178,5 @@ fn scan_log(
         let is_covered = |entry: &&Entry| entry.position.index <= checkpoint.last.index;
         entries.iter().filter(is_covered).for_each(|entry| archive.count(entry));
     }
-    archive.note_restored();
     recovery.finish().map_err(Fault::damaged)
 }

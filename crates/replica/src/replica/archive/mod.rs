@@ -99,6 +99,11 @@ impl Archive {
         self.total_at_save = (!self.is_on_disk).then_some(self.total_bytes);
     }
 
+    /// The state is a table that covers all that was counted so far, and is durable up to `through`.
+    pub(super) fn note_resumed(&mut self, through: Index) {
+        (self.durable, self.total_at_save) = (through, Some(self.total_bytes));
+    }
+
     /// The log that was counted is gone, replaced by a snapshot from the leader.
     pub(super) fn begin_restore(&mut self) {
         self.marks.clear();
@@ -128,7 +133,9 @@ impl Archive {
         });
         let is_spare = |current: &mut Snapshot| {
             let is_stale = last_index(current) < parts.core.base().index || now.since(self.current_used_at) >= patience;
-            self.is_on_disk && last_index(current) <= self.durable && is_stale
+            // However long a transfer takes, its snapshot's size must go on counting towards the log that is kept.
+            let is_pinned = self.pins.values().any(|pin| pin.snapshot.file == current.file);
+            self.is_on_disk && last_index(current) <= self.durable && is_stale && !is_pinned
         };
         self.replaced.extend(self.current.take_if(is_spare));
         let is_unused = |old: &mut Snapshot| {
@@ -214,6 +221,9 @@ impl Archive {
         (self.wants_capture, self.current_used_at) = (false, now);
         if !self.is_on_disk {
             self.durable = last_index(&snapshot);
+        } else if last_index(&snapshot) > self.durable {
+            // It stays until the table has passed it, which in an idle cluster would be for ever.
+            self.total_at_save = None;
         }
         self.replaced.extend(self.current.replace(snapshot));
     }

@@ -4,10 +4,12 @@ use super::{Desk, Pending};
 use crate::replica::outbox::Outbox;
 use crate::{AppliedBatch, Cause, Epoch, Page, Response};
 use regnal_core::{Index, Moment};
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 /// A page ends with the batch that takes it past this.
 const PAGE_BYTES: usize = 1 << 20;
+/// The longest that a subscriber goes without an answer. It must not take a quiet node for a dead one.
+const LONGEST_SILENCE: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
 pub(super) struct History {
@@ -56,7 +58,8 @@ impl Desk {
         } else if self.history.has_news(first) {
             self.budget.respond(out, pending, self.history.page(first));
         } else {
-            self.history.waiting.push_back((first, out.now + self.tuning.raft.election_timeout, pending));
+            let until = out.now + self.tuning.raft.election_timeout.min(LONGEST_SILENCE);
+            self.history.waiting.push_back((first, until, pending));
         }
     }
 
