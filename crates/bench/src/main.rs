@@ -3,6 +3,7 @@
 mod catch_up;
 mod cluster;
 mod endurance;
+mod large_state;
 mod load;
 mod machines;
 mod serve;
@@ -37,6 +38,8 @@ enum Scenario {
     CatchUp(catch_up::Args),
     /// Memory, disk and restart time over many compaction cycles
     Endurance(endurance::Args),
+    /// Memory, restart time and healing, for a key-value store far larger than a node's memory
+    LargeState(large_state::Args),
     #[command(hide = true)]
     Serve(Box<serve::Args>),
 }
@@ -65,6 +68,7 @@ async fn run(scenario: Scenario, workers: usize) -> anyhow::Result<Value> {
         Scenario::Durable(args) => throughput::durable(args, workers).await,
         Scenario::CatchUp(args) => catch_up::run(args).await,
         Scenario::Endurance(args) => endurance::run(args).await,
+        Scenario::LargeState(args) => large_state::run(args).await,
         Scenario::Serve(_) => unreachable!("a node is no scenario"),
     }
 }
