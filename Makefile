@@ -11,8 +11,11 @@ demo: setup
 test: setup
 	cargo test --workspace
 
+# Clusters in one process, then five real ones. Each run of those leaves a report.html.
 partition-test: setup
 	cargo test -p regnal-tests --test partitions
+	cargo run -p jepsen-like -- run --workload counter --faults partition --time 20s --out target/jepsen-like/partition
+	cargo run -p jepsen-like -- run --workload append --faults partition,kill,pause --time 20s --out target/jepsen-like/mix
 
 # Puts each bug in mutants/ into a scratch copy, and fails unless the simulator finds it.
 mutants:
