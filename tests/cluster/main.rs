@@ -2,6 +2,7 @@
 
 mod disks;
 mod identity;
+mod laggards;
 mod leading;
 mod limits;
 mod machines;

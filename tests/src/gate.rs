@@ -24,7 +24,8 @@ impl Gate {
         Hold(self.clone())
     }
 
-    pub(crate) fn pass(&self) {
+    /// Blocks while the gate is held.
+    pub fn pass(&self) {
         let mut standing = self.0.0.lock();
         if *standing == Standing::Set {
             *standing = Standing::Holding;

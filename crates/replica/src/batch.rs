@@ -55,6 +55,11 @@ impl Batch {
         self.len == 0
     }
 
+    /// The first `count` items.
+    pub(crate) fn first(self, count: usize) -> Batch {
+        if count >= self.len { self } else { self.iter().take(count).collect() }
+    }
+
     /// The items, in order.
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = &self.bytes[..];

@@ -127,14 +127,21 @@ pub enum Lane {
     Bulk,
 }
 
+impl Request {
+    /// The connection that it takes when it is forwarded.
+    pub(crate) fn lane(&self) -> Lane {
+        if matches!(self, Request::Write(_)) { Lane::Bulk } else { Lane::Control }
+    }
+}
+
 impl Packet {
     /// The connection that it takes.
     pub fn lane(&self) -> Lane {
         match &self.content {
             Content::Raft(Message { body: Body::Append { .. }, .. })
-            | Content::Forward { request: Request::Write(_), .. }
             | Content::Answer { response: Response::Replies(_), .. }
             | Content::Chunk { .. } => Lane::Bulk,
+            Content::Forward { request, .. } => request.lane(),
             _ => Lane::Control,
         }
     }

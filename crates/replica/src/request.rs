@@ -111,7 +111,8 @@ pub struct Change {
 pub enum Response {
     /// The session is open.
     Opened(SessionId),
-    /// The batch was applied, now or earlier, and these are its replies.
+    /// The batch was applied, now or earlier, and these are its replies. If its results grew too large, there
+    /// are fewer replies than commands, and the commands with none were not applied.
     Replies(Batch),
     /// Answers to the first queries: all of them, unless that would be too large.
     Answers {

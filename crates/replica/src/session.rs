@@ -70,6 +70,8 @@ struct Call {
     deadline: Moment,
     tries: u32,
     route: usize,
+    /// How often it was told that the history is gone.
+    misses: u32,
     /// The latest attempt has had no response.
     is_out: bool,
     /// When to make the next attempt.
@@ -174,7 +176,9 @@ impl Session {
                 self.end(attempt.call, Response::Done);
             }
             // Any attempt's success will do, since all of them carried the same thing.
-            (Task::Write { commands, .. }, Response::Replies(replies)) if replies.len() == commands.len() => {
+            (Task::Write { commands, .. }, Response::Replies(replies))
+                if (commands.len().min(1)..=commands.len()).contains(&replies.len()) =>
+            {
                 self.end(attempt.call, Response::Replies(replies));
             }
             (Task::Close(_) | Task::Change(_) | Task::Transfer(_), Response::Done) => {
@@ -245,6 +249,7 @@ impl Session {
                 task,
                 deadline,
                 tries: 0,
+                misses: 0,
                 route: self.route,
                 is_out: false,
                 try_at: self.now,
@@ -339,8 +344,8 @@ impl Session {
         ) {
             call.cause = cause.clone();
         }
-        let mut is_final =
-            !cause.may_pass() || (matches!(cause, Cause::Compacted { .. }) && call.tries >= TRIES_FOR_HISTORY);
+        call.misses += u32::from(matches!(cause, Cause::Compacted { .. }));
+        let mut is_final = !cause.may_pass() || call.misses >= TRIES_FOR_HISTORY;
         if let (Cause::SessionExpired, Task::Write { seal, .. }) = (&cause, &mut call.task) {
             self.open.take_if(|(open, _)| seal.is_some_and(|(expired, _)| expired == *open));
             // Under a new session, a batch that the old one had applied would be applied again.

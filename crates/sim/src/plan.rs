@@ -144,6 +144,7 @@ fn draw_tuning(dice: &mut Dice) -> Tuning {
             tail_bytes: dice.pick(&[0, 2000, usual.raft.tail_bytes]),
         },
         max_pending_bytes: dice.pick(&[1500, 10_000, usual.max_pending_bytes, usual.max_pending_bytes]),
+        history_bytes: dice.pick(&[2000, usual.history_bytes]),
         apply_queue_bytes: dice.pick(&[1, 2000, usual.apply_queue_bytes]),
         snapshot_log_bytes: dice.pick(&[1, 1500, 6000, 20_000, usual.snapshot_log_bytes]),
         max_retained_bytes: dice.pick(&[0, 10_000, usual.max_retained_bytes]),

@@ -80,6 +80,8 @@ branches! {
     UnknownApplied: "an unknown write was applied",
     OutcomeRefused: "a write ended as not applied",
     Deduplicated: "a retry was answered from the session table",
+    HistoryServed: "a subscriber got a page of history",
+    HistoryGone: "a subscriber fell behind the history",
     SessionGone: "a write met an expired or evicted session",
     KeyRepeated: "a request key was answered from the table",
     KeyReused: "a request key came with another command",

@@ -10,7 +10,7 @@ pub(super) struct Following {
     pub(super) heard_at: Moment,
     /// Our log is proved equal to the leader's up to here. What lies beyond may be a stale tail.
     verified: Index,
-    leaders_commit: Index,
+    pub(super) leaders_commit: Index,
     /// How far the leader says that we have acknowledged.
     acknowledged: Index,
 }

@@ -29,6 +29,14 @@ impl Core {
         }
     }
 
+    /// The highest commit index that this node has heard of. Its own is lower while it lacks the entries.
+    pub fn heard_commit(&self) -> Index {
+        match &self.role {
+            Role::Follower(Some(following)) => following.leaders_commit.max(self.state.commit),
+            _ => self.state.commit,
+        }
+    }
+
     /// Whether this node leads.
     pub fn is_leader(&self) -> bool {
         matches!(self.role, Role::Leader(_))

@@ -14,6 +14,8 @@ use std::time::Duration;
 const FULL_BATCH_BYTES: usize = 256 << 10;
 /// What a call counts for beyond its bytes.
 const CALL_OVERHEAD: usize = 32;
+/// The outcome of a command whose batch ended before it, because the results had grown too large.
+static CUT_OFF: Response = Response::Refused(Cause::Overloaded);
 /// How many of the newest batches are searched for one to join.
 const JOINABLE: usize = 8;
 
@@ -242,7 +244,9 @@ impl Place {
             return Poll::Pending;
         };
         Poll::Ready(match results(&outcome.response) {
-            Some(batch) if !batch.is_empty() => Ok(&batch.bytes()[outcome.ranges[self.place].clone()]),
+            Some(batch) if !batch.is_empty() => {
+                outcome.ranges.get(self.place).map(|range| &batch.bytes()[range.clone()]).ok_or(&CUT_OFF)
+            }
             _ => Err(&outcome.response),
         })
     }

@@ -20,6 +20,13 @@ use std::sync::Arc;
 
 pub(crate) use sessions::SESSION_WINDOW;
 
+/// Small commands can make large writes, so a machine on disk commits between entries once it has this much.
+const COMMIT_BYTES: usize = 4 << 20;
+
+/// A batch ends early once its replies and writes come to this. Replicas must agree on it, so it is part of the
+/// log's format.
+const MAX_RESULT_BYTES: usize = 16 << 20;
+
 /// Work for the [`Applier`]. Jobs must run in the order in which the replica gave them.
 #[derive(Clone, Debug)]
 pub enum Job {
@@ -132,6 +139,9 @@ impl Applier {
     fn apply(&mut self, epoch: Epoch, entries: Vec<Entry>) -> Result<Done, Fault> {
         let (mut responses, mut batches) = (Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
         for entry in entries {
+            if self.changed_bytes() >= COMMIT_BYTES {
+                self.commit()?;
+            }
             if let Some(checkpoint) = &mut self.checkpoint {
                 checkpoint.advance(&entry);
             }
@@ -180,7 +190,7 @@ impl Applier {
                     batches.push(AppliedBatch {
                         entry,
                         time,
-                        commands: batch.commands,
+                        commands: batch.commands.first(replies.len()),
                         replies: replies.clone(),
                         is_keyed,
                     });
@@ -190,17 +200,26 @@ impl Applier {
         })
     }
 
+    /// Applies the batch, or as much of it as it takes to reach the limit on results. Every replica stops at the same command.
     fn apply_commands(&mut self, batch: &SealedBatch) -> Result<Batch, Fault> {
         let mut replies = BatchBuilder::with_capacity(batch.commands.len() * 8);
-        let mut keys = batch.keys.iter();
+        let (mut keys, changed_before) = (batch.keys.iter(), self.changed_bytes());
         for (offset, command) in (0..).zip(batch.commands.iter()) {
             self.context.position.offset = offset;
             replies.push_with(|reply| match keys.next() {
                 None => self.apply_command(command, reply),
                 Some(key) => self.apply_keyed_command(key, command, reply),
             })?;
+            if replies.size() + self.changed_bytes() - changed_before >= MAX_RESULT_BYTES {
+                break;
+            }
         }
         Ok(replies.finish())
+    }
+
+    #[inline]
+    fn changed_bytes(&mut self) -> usize {
+        if self.spec.is_on_disk { self.machine.transaction().map_or(0, |state| state.changed_bytes()) } else { 0 }
     }
 
     #[inline]

@@ -89,14 +89,11 @@ impl<D: DiskMachine> Machine for OnDisk<D> {
 
     fn restore(&mut self, from: &mut dyn Read) -> io::Result<()> {
         self.state.clear().map_err(io::Error::other)?;
-        let mut uncommitted_bytes = 0;
         while read_array(from)? == [1] {
             let (key, value) = (read_field(from)?, read_field(from)?);
-            uncommitted_bytes += key.len() + value.len() + 64;
             self.state.put(key, value);
-            if uncommitted_bytes >= RESTORE_BATCH_BYTES {
+            if self.state.changed_bytes() >= RESTORE_BATCH_BYTES {
                 self.state.commit().map_err(io::Error::other)?;
-                uncommitted_bytes = 0;
             }
         }
         Ok(())

@@ -14,6 +14,8 @@ pub(super) struct ApplyQueue {
     /// Where the machine will be once it has run every job so far.
     queued: Checkpoint,
     applied: Index,
+    /// The last index of the latest snapshot that was queued.
+    restoring: Index,
     /// The last index and the weight of each unfinished job of entries.
     jobs: VecDeque<(Index, usize)>,
     bytes: usize,
@@ -22,7 +24,16 @@ pub(super) struct ApplyQueue {
 
 impl ApplyQueue {
     pub(super) fn new(epoch: Epoch, at: Checkpoint, max_bytes: usize) -> ApplyQueue {
-        ApplyQueue { epoch, max_bytes, applied: at.last.index, queued: at, jobs: VecDeque::new(), bytes: 0, due: None }
+        ApplyQueue {
+            epoch,
+            max_bytes,
+            applied: at.last.index,
+            restoring: Index(0),
+            queued: at,
+            jobs: VecDeque::new(),
+            bytes: 0,
+            due: None,
+        }
     }
 
     pub(super) fn queued(&self) -> &Checkpoint {
@@ -31,6 +42,10 @@ impl ApplyQueue {
 
     pub(super) fn applied(&self) -> Index {
         self.applied
+    }
+
+    pub(super) fn is_restoring(&self) -> bool {
+        self.applied < self.restoring
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -62,7 +77,7 @@ impl ApplyQueue {
     }
 
     pub(super) fn restore(&mut self, out: &mut Outbox, snapshot: Snapshot) {
-        self.queued = snapshot.checkpoint.clone();
+        (self.queued, self.restoring) = (snapshot.checkpoint.clone(), snapshot.checkpoint.last.index);
         out.emit(Effect::Run(Job::Restore(snapshot)));
     }
 

@@ -72,7 +72,8 @@ impl Replica {
 
     fn member_report(&self) -> Option<Report> {
         let Phase::Serving(serving) = &self.phase else { return None };
-        let members = serving.core.membership().seats.iter().map(|seat| seat.member.clone()).collect();
+        // Where they were last heard from, so that a leader that has moved can be found.
+        let members = serving.core.membership().ids().filter_map(|id| serving.member(id, &self.out)).cloned().collect();
         Some(Report::Member { charter: self.out.allegiance().charter()?.clone(), members })
     }
 

@@ -29,6 +29,7 @@ pub(super) struct Serving {
     /// The committed membership that has been acted on.
     committed: Option<Arc<Membership>>,
     is_handing_over: bool,
+    give_way_at: Moment,
 }
 
 /// Where members last said that they are. A lagging node's membership may lack the leader, or have
@@ -97,15 +98,16 @@ impl Serving {
             addresses: Addresses::default(),
             committed: None,
             is_handing_over: false,
+            give_way_at: Moment::default(),
         }
     }
 
+    pub(super) fn member<'a>(&'a self, id: NodeId, out: &'a Outbox) -> Option<&'a Member> {
+        if id == out.me.id { Some(&out.me) } else { self.addresses.find(&self.core, id) }
+    }
+
     pub(super) fn name_of(&self, id: NodeId, out: &Outbox) -> Option<Arc<str>> {
-        if id == out.me.id {
-            Some(out.me.name.clone())
-        } else {
-            Some(self.addresses.find(&self.core, id)?.name.clone())
-        }
+        self.member(id, out).map(|member| member.name.clone())
     }
 
     pub(super) fn handle_request(&mut self, out: &mut Outbox, caller: Caller, request: Request) {
@@ -260,6 +262,7 @@ impl Serving {
 
     pub(super) fn flush(&mut self, out: &mut Outbox) {
         self.steward.review_heirs(parts!(self, out));
+        self.give_way_while_restoring(out.now);
         let is_idle = self.queue.applied() == self.core.last().index;
         if self.core.is_leader() && is_idle && self.queue.due().is_some_and(|due| due <= self.core.logged_now()) {
             // Declined only during a handover, and then the next leader's first entry moves the time on.
@@ -275,6 +278,20 @@ impl Serving {
         }
         if let Some(download) = &mut self.download {
             download.fetch(parts!(self, out));
+        }
+    }
+
+    /// A leader answers writes as it applies them, so one that is restoring a large snapshot would hold them all up.
+    fn give_way_while_restoring(&mut self, now: Moment) {
+        if self.queue.is_restoring()
+            && self.core.is_established()
+            && now >= self.give_way_at
+            && let Some(successor) = self.core.best_successor().filter(|&id| self.core.is_caught_up(id))
+        {
+            // The successor may be restoring too, and hand back.
+            self.give_way_at = now + self.tuning.raft.stall_timeout;
+            // Declined only while another handover is under way, which serves as well.
+            let _ = self.core.transfer(successor);
         }
     }
 

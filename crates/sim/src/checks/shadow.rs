@@ -42,7 +42,8 @@ impl Shadow {
         position.index < self.stored.base.index || self.position_at(position.index) == Some(position)
     }
 
-    pub(crate) fn apply(&mut self, write: &Write) -> Checked {
+    /// `settled` is how far the table of a machine on disk has been synced.
+    pub(crate) fn apply(&mut self, write: &Write, settled: Index) -> Checked {
         let (old, old_base) = (self.stored.hard_state, self.stored.base.index);
         if let Some(new) = write.log.hard_state {
             let keeps_vote = new.term > old.term || old.vote.is_none() || new.vote == old.vote;
@@ -64,11 +65,11 @@ impl Shadow {
             broken!(LogMatching, "{error}");
         }
         let Stored { base, last, snapshot, .. } = &self.stored;
-        let covered = snapshot.as_ref().map_or(Index(0), |snapshot| snapshot.checkpoint.last.index);
+        let covered = snapshot.as_ref().map_or(Index(0), |snapshot| snapshot.checkpoint.last.index).max(settled);
         require!(
             base.index <= covered,
             SyncFirst,
-            "the log is dropped through {base}, and the snapshot ends at {covered}"
+            "the log is dropped through {base}, and the saved state ends at {covered}"
         );
         let compacted = base.index.0.saturating_sub(old_base.0).min(self.terms.len() as u64);
         self.terms.drain(..compacted as usize);

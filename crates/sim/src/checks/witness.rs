@@ -12,7 +12,9 @@ use crate::{Branch, Report, trace};
 use regnal_core::{Entry, Index, LogPosition, Payload};
 use regnal_replica::machine::{Context, Machine, Position};
 use regnal_replica::wire::Wire;
-use regnal_replica::{Batch, Cause, Epoch, Freshness, Operation, Record, Response, SealedBatch, Sequence, SessionId};
+use regnal_replica::{
+    Batch, Cause, Epoch, Freshness, Operation, Page, Record, Response, SealedBatch, Sequence, SessionId,
+};
 use std::collections::BTreeMap;
 
 /// Numbers the calls of all clients, in the order in which they began.
@@ -25,6 +27,8 @@ pub(crate) struct Witness {
     seals: BTreeMap<(SessionId, Sequence), CallNumber>,
     /// The first replica's response to each entry that has been applied.
     responses: Vec<Option<Response>>,
+    /// The call that took effect at each index.
+    effects: BTreeMap<Index, CallNumber>,
     /// The highest index that a finished call has shown its caller.
     seen: Index,
     heaviest_call: usize,
@@ -46,6 +50,7 @@ impl Witness {
             calls: Vec::new(),
             seals: BTreeMap::new(),
             responses: Vec::new(),
+            effects: BTreeMap::new(),
             seen: Index(0),
             heaviest_call: 0,
         }
@@ -145,14 +150,20 @@ impl Witness {
             call.floor
         );
         call.effect = Some((index, replies.clone()));
+        self.effects.insert(index, CallNumber(number));
         call.check_outcome(number, report)?;
         self.replay.write(context, batch, replies, report)
     }
 
     /// A caller has learned the outcome of its call.
     pub(crate) fn end(&mut self, CallNumber(number): CallNumber, outcome: Response, report: &mut Report) -> Checked {
+        if let (&Operation::Follow(_, first), Response::History(page)) = (&self.calls[number].operation, &outcome) {
+            self.check_page(first, page)?;
+            report.reach_if(!page.batches.is_empty(), Branch::HistoryServed);
+        }
         let call = &mut self.calls[number];
         match (&call.operation, &outcome) {
+            (Operation::Follow(..), Response::Refused(Cause::Compacted { .. })) => report.reach(Branch::HistoryGone),
             (Operation::Read(queries, freshness), Response::Answers { at, answers }) => {
                 if *freshness == Freshness::Linearizable {
                     let floor = call.floor;
@@ -176,6 +187,24 @@ impl Witness {
         }
         call.outcome = Some(outcome);
         call.check_outcome(number, report)
+    }
+
+    /// A page has the calls that took effect in its stretch of the log: all of them, in order, and no retry.
+    fn check_page(&self, first: Index, page: &Page) -> Checked {
+        let expected = self.effects.range(first..page.next).filter_map(|(_, call)| match &self.calls[call.0] {
+            Call { operation: Operation::Write { commands, .. }, effect: Some((index, replies)), .. } => {
+                Some((*index, commands, replies))
+            }
+            _ => None,
+        });
+        let given = page.batches.iter().map(|batch| (batch.entry.index, &batch.commands, &batch.replies));
+        require!(given.eq(expected), Agreement, "the history from {first} to {} is not what was applied", page.next);
+        Ok(())
+    }
+
+    /// The highest index that a caller has been shown.
+    pub(crate) fn seen(&self) -> Index {
+        self.seen
     }
 
     /// A replica's machine was asked directly.

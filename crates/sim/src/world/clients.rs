@@ -7,7 +7,7 @@ use crate::checks::CallNumber;
 use crate::failure::Checked;
 use crate::plan::Load;
 use crate::{Branch, trace};
-use regnal_core::Moment;
+use regnal_core::{Index, Moment};
 use regnal_replica::{Attempt, Batch, CallId, Cause, Freshness, Input, Operation, Request, Response, Session};
 use std::{collections::BTreeMap, time::Duration};
 
@@ -110,6 +110,10 @@ impl World<'_> {
     }
 
     fn draw_read(&mut self) -> Checked<Option<Operation>> {
+        if self.dice.one_in(16) {
+            let behind = 1 + self.dice.below(30) as u64;
+            return Ok(Some(Operation::Follow(None, Index(self.witness.seen().0.saturating_sub(behind) + 1))));
+        }
         let queries = (0..self.dice.pick(&[1, 1, 3])).map(|_| self.workload.query());
         let queries = queries.collect::<Checked<Option<Batch>>>()?;
         let freshness = if self.dice.one_in(8) { Freshness::Stale } else { Freshness::Linearizable };

@@ -43,6 +43,8 @@ pub(super) struct Host {
 pub(super) struct Disk {
     pub(super) store: MemoryStore,
     pub(super) synced: Shadow,
+    /// How far the table of a machine on disk is known to be synced.
+    pub(super) settled: Index,
     /// Of the latest packet from this store.
     pub(super) sent: Time,
     /// The latest snapshot file that was damaged.

@@ -55,7 +55,7 @@ impl World<'_> {
                 .report
                 .reach_if(entries.first().is_some_and(|first| first.position.index <= last), Branch::Truncated),
         }
-        observed.issued.apply(write)?;
+        observed.issued.apply(write, self.hosts[process.run.host].disk.settled)?;
         observed.unsynced.push_back((number, entries.iter().map(Entry::weight).sum()));
         self.ledger.note_entries(process.replica.id(), entries, &observed.issued)
     }

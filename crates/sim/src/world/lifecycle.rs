@@ -33,7 +33,10 @@ impl World<'_> {
             Ok(replica) => replica,
             Err(fault) => return self.handle_stop(at, Err(fault)),
         };
+        // A machine on disk needs its snapshot only in the middle of an install, and otherwise removes it.
+        host.disk.damaged.take_if(|file| applier.spec().is_on_disk && host.disk.store.files().read(*file).is_none());
         require!(!host.disk.is_damaged(), Snapshot, "{} started from a damaged snapshot", host.label());
+        host.disk.settled = replica.snapshot().max(host.disk.settled);
         host.runs += 1;
         let (issued, drift) = (host.disk.synced.clone(), self.dice.below(100) as u64);
         host.process = Some(Box::new(Process {

@@ -219,7 +219,11 @@ impl World<'_> {
     /// Flips a bit of the current snapshot, cuts it short or removes it.
     fn damage(&mut self, at: HostId) {
         let disk = &mut self.hosts[at].disk;
-        let Some(number) = disk.snapshot_file().filter(|_| !disk.is_damaged()) else { return };
+        let Some(number) =
+            disk.snapshot_file().filter(|&file| !disk.is_damaged() && disk.store.files().read(file).is_some())
+        else {
+            return;
+        };
         let files = disk.store.files();
         let mut contents = files.read(number).unwrap_or_default().to_vec();
         let place = self.dice.below(contents.len());

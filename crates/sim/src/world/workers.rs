@@ -5,7 +5,7 @@ use super::{Event, World};
 use crate::Branch;
 use crate::failure::{Checked, broken, require};
 use regnal_core::{Load, LogStart, Moment, WriteNumber};
-use regnal_replica::store::{LogStore, SnapshotStore, Write};
+use regnal_replica::store::{LogStore, SnapshotStore, Table, Write};
 use regnal_replica::{Applier, Done, FileDone, FileJob, Files, Input, Job, Save};
 use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 
@@ -170,7 +170,7 @@ impl World<'_> {
 
     fn sync(&mut self, at: HostId, writes: &[Write]) -> Checked {
         let disk = &mut self.hosts[at].disk;
-        writes.iter().try_for_each(|write| disk.synced.apply(write))?;
+        writes.iter().try_for_each(|write| disk.synced.apply(write, disk.settled))?;
         if let Err(error) = disk.store.write(writes) {
             broken!(NoFailure, "the store refused a write: {error}");
         }
@@ -187,7 +187,21 @@ impl World<'_> {
         let writes = &process.workers.writes;
         let landed = if self.dice.one_in(2) { 0 } else { self.dice.below(writes.len() + 1) };
         self.report.reach_if(landed < writes.len(), Branch::UnsyncedLost);
+        if process.workers.applier.spec().is_on_disk {
+            self.cut_tables_power(process);
+        }
         self.sync(process.run.host, &writes[..landed])
+    }
+
+    /// A table keeps its writes up to some point. A restore that was under way leaves it with no state at all.
+    fn cut_tables_power(&mut self, process: &Process) {
+        let table = self.hosts[process.run.host].disk.store.rows();
+        if matches!(process.workers.apply_jobs.front(), Some(Job::Restore(_))) && self.dice.one_in(2) {
+            table.clear().and_then(|()| table.sync()).expect("a table in memory does not fail");
+        }
+        if !self.dice.one_in(4) {
+            table.lose_unsynced();
+        }
     }
 
     fn work_on_machine(&mut self, process: &mut Process) -> Checked<Option<Branch>> {
@@ -206,6 +220,10 @@ impl World<'_> {
         if let (Some(span), Done::Applied { responses, .. }) = (span, &done) {
             self.witness.note_applied(span, responses, &self.ledger, &mut self.report)?;
         }
+        if process.workers.applier.spec().is_on_disk && self.dice.one_in(16) {
+            // A real table flushes whenever it likes.
+            self.hosts[process.run.host].disk.store.rows().sync().expect("a table in memory does not fail");
+        }
         process.mailbox.push(Input::Done(done));
         Ok(step)
     }
@@ -217,8 +235,12 @@ impl World<'_> {
             _ => workers.files.run(workers.file_jobs.pop_front()?),
         };
         self.report.reach_if(matches!(done, FileDone::Verified(_, false)), Branch::DamageRepaired);
+        if let FileDone::Settled(through) = done {
+            let settled = &mut self.hosts[process.run.host].disk.settled;
+            *settled = through.max(*settled);
+        }
         let step = match done {
-            FileDone::Saved(_) => Some(Branch::CrashAtSave),
+            FileDone::Saved(_) | FileDone::Settled(_) => Some(Branch::CrashAtSave),
             FileDone::Staged(..) => Some(Branch::CrashAtStage),
             FileDone::Finished(_) => Some(Branch::CrashAtFinish),
             FileDone::Removed => Some(Branch::CrashAtRemoval),

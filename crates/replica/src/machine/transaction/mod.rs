@@ -35,12 +35,13 @@ impl Space {
 pub struct Transaction {
     table: Arc<dyn Table>,
     changes: Changes,
+    changed_bytes: usize,
     failure: RefCell<Option<StoreError>>,
 }
 
 impl Transaction {
     pub(crate) fn new(table: Arc<dyn Table>) -> Transaction {
-        Transaction { table, changes: Changes::new(), failure: RefCell::new(None) }
+        Transaction { table, changes: Changes::new(), changed_bytes: 0, failure: RefCell::new(None) }
     }
 
     /// The value at `key`.
@@ -88,12 +89,18 @@ impl Transaction {
         &self.table
     }
 
+    /// At least the size of the changes that are not committed.
+    pub(crate) fn changed_bytes(&self) -> usize {
+        self.changed_bytes
+    }
+
     pub(crate) fn get_in(&self, space: Space, key: &[u8]) -> Option<Bytes> {
         let key = space.key(key);
         self.changes.get(&key[..]).cloned().unwrap_or_else(|| self.noting_failure(self.table.get(&key))?)
     }
 
     pub(crate) fn set_in(&mut self, space: Space, key: &[u8], value: Option<Bytes>) {
+        self.changed_bytes += key.len() + value.as_ref().map_or(0, Bytes::len) + size_of::<Row>();
         self.changes.insert(space.key(key).into(), value);
     }
 
@@ -147,11 +154,12 @@ impl Transaction {
     /// Writes the changes to the table as one batch.
     pub(crate) fn commit(&mut self) -> Result<(), StoreError> {
         self.check()?;
+        self.changed_bytes = 0;
         self.table.write(&std::mem::take(&mut self.changes))
     }
 
     pub(crate) fn clear(&mut self) -> Result<(), StoreError> {
-        self.changes.clear();
+        (self.changes, self.changed_bytes) = Default::default();
         self.table.clear()
     }
 }

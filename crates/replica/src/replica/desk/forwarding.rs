@@ -3,7 +3,7 @@
 use super::{Desk, Origin, Pending};
 use crate::replica::outbox::Outbox;
 use crate::replica::serving::Parts;
-use crate::{Cause, Content, MAX_COMMAND_BYTES, Request, Response, Ticket};
+use crate::{Cause, Content, Lane, MAX_COMMAND_BYTES, Request, Response, Ticket};
 use regnal_core::{Member, NodeId, Term};
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ impl Desk {
         // taken, so each ticket gets one chance. Reads have no effect, and need none of this.
         let is_first_copy = is_ours
             && parts.core.membership().seat(from.id).is_some()
-            && (request == Request::ReadIndex || self.spend_ticket(from.id, ticket));
+            && (request == Request::ReadIndex || self.spend_ticket(from.id, request.lane(), ticket));
         let origin = Origin::Peer(from, ticket);
         if !is_first_copy {
             origin.respond(parts.out, Response::Lost(Cause::LeaderChanged));
@@ -38,8 +38,8 @@ impl Desk {
         }
     }
 
-    fn spend_ticket(&mut self, from: NodeId, ticket: Ticket) -> bool {
-        let latest = self.latest_tickets.entry(from).or_default();
+    fn spend_ticket(&mut self, from: NodeId, lane: Lane, ticket: Ticket) -> bool {
+        let latest = self.latest_tickets.entry((from, lane)).or_default();
         let is_new = ticket > *latest;
         *latest = ticket.max(*latest);
         is_new

@@ -2,6 +2,7 @@
 
 use super::{Desk, Pending};
 use crate::replica::outbox::Outbox;
+use crate::replica::serving::Parts;
 use crate::{AppliedBatch, Cause, Epoch, Page, Response};
 use regnal_core::{Index, Moment};
 use std::{collections::VecDeque, time::Duration};
@@ -95,9 +96,16 @@ impl Desk {
     }
 
     /// Tells subscribers that there is no news, or if this node could not know, to ask elsewhere.
-    pub(super) fn expire_follows(&mut self, out: &mut Outbox, is_in_touch: bool) {
+    pub(super) fn expire_follows(&mut self, parts: &mut Parts) {
+        let Parts { core, out, .. } = parts;
         while let Some((first, _, pending)) = self.history.waiting.pop_front_if(|(_, until, _)| *until <= out.now) {
-            let response = if is_in_touch { self.history.page(first) } else { Response::Refused(Cause::NoLeader) };
+            let response = match core.leader() {
+                None => Response::Refused(Cause::NoLeader),
+                Some(_) if core.heard_commit() >= self.history.next.max(first) => {
+                    Response::Refused(Cause::NotReady("the node is behind the leader".into()))
+                }
+                Some(_) => self.history.page(first),
+            };
             self.budget.respond(out, pending, response);
         }
     }

@@ -11,7 +11,8 @@ use super::{Caller, Effect};
 use crate::machine::Spec;
 use crate::wire::Wire;
 use crate::{
-    Batch, Cause, Config, Content, Epoch, Freshness, Record, Request, Response, Sequence, SessionId, Ticket, Tuning,
+    Batch, Cause, Config, Content, Epoch, Freshness, Lane, Record, Request, Response, Sequence, SessionId, Ticket,
+    Tuning,
 };
 use history::History;
 use regnal_core::{Declined, Index, LogPosition, Member, Moment, NodeId, ReadId};
@@ -32,8 +33,8 @@ pub(super) struct Desk {
     proposed_seals: BTreeMap<Seal, LogPosition>,
     /// Passed on to the leader, in order of ticket and so of deadline.
     forwarded: BTreeMap<Ticket, (Moment, Pending)>,
-    /// The latest ticket that each follower has forwarded in this term.
-    latest_tickets: BTreeMap<NodeId, Ticket>,
+    /// The latest ticket that each follower has forwarded in this term, by lane, since one overtakes the other.
+    latest_tickets: BTreeMap<(NodeId, Lane), Ticket>,
     last_read: ReadId,
     /// Waiting for a quorum to confirm this leader.
     confirming: BTreeMap<ReadId, Pending>,
@@ -221,7 +222,7 @@ impl Desk {
     pub(super) fn flush(&mut self, parts: &mut Parts, queued: Index) {
         self.expire_forwards(parts.out);
         self.release_reads(parts.out, queued);
-        self.expire_follows(parts.out, parts.core.leader().is_some());
+        self.expire_follows(parts);
         self.finish_admin(parts);
     }
 
