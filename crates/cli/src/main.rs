@@ -1,8 +1,12 @@
 //! The `regnal` command. It knows no state machine, so it serves every cluster.
 
+mod backup;
 mod can_stop;
+mod inspect;
 mod member;
 mod output;
+mod progress;
+mod rebuild;
 mod status;
 mod survey;
 
@@ -36,6 +40,18 @@ enum Command {
         #[command(flatten)]
         cluster: ClientArgs,
     },
+    /// Has each endpoint save its state now, so that a restart replays no log
+    Snapshot(backup::SnapshotArguments),
+    /// Saves a file with every write that was acknowledged before now, while the cluster goes on
+    Backup(backup::Arguments),
+    /// Fills an empty data folder from a backup. Run it for each node of a new cluster
+    Restore(rebuild::RestoreArguments),
+    /// Makes a new cluster of one stopped survivor, when a majority is lost for good
+    Recover(rebuild::RecoverArguments),
+    /// Shows what a backup or a stopped node's folder holds
+    Inspect(inspect::Arguments),
+    /// Checks every byte of a backup or a stopped node's folder
+    Verify(inspect::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -45,6 +61,12 @@ fn main() -> ExitCode {
 async fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Status(arguments) => status::run(arguments).await,
+        Command::Snapshot(arguments) => backup::snapshot(arguments).await,
+        Command::Backup(arguments) => backup::run(arguments).await,
+        Command::Restore(arguments) => rebuild::restore(arguments),
+        Command::Recover(arguments) => rebuild::recover(arguments),
+        Command::Inspect(arguments) => inspect::inspect(arguments),
+        Command::Verify(arguments) => inspect::verify(arguments),
         Command::Member(command) => member::run(command).await,
         Command::Transfer { name, cluster } => {
             cluster.with_client(async |client: &Client<AnyMachine>| client.transfer_leadership(&name).await).await?;

@@ -115,6 +115,12 @@ impl Membership {
         self.seats.iter().find(|seat| seat.member.id == id)
     }
 
+    /// The name and address of each seat, and then of each invitation.
+    pub fn peers(&self) -> impl Iterator<Item = Peer> {
+        let peer = |Seat { member, .. }: &Seat| Peer { name: member.name.clone(), address: member.address.clone() };
+        self.seats.iter().map(peer).chain(self.invited.iter().cloned())
+    }
+
     /// Every member's id.
     pub fn ids(&self) -> impl Iterator<Item = NodeId> + Clone {
         self.ids_where(|_| true)

@@ -12,6 +12,7 @@ mod serve;
 mod transport;
 
 pub use client::{AnyMachine, Client, ClientOptions, Endpoints, StatusError, fetch_status};
+pub use client::{fetch_backup, take_snapshot};
 pub use codes::{read_error_status, write_error_status};
 pub use net::{BadAddress, PlainTextRefused, Security};
 pub use serve::Services;

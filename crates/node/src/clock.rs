@@ -40,3 +40,8 @@ impl Clock {
         has_rung
     }
 }
+
+/// The wall clock.
+pub(crate) fn wall() -> regnal_core::LoggedTime {
+    regnal_core::LoggedTime(0) + std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

@@ -1,5 +1,6 @@
 //! Runs a Regnal replica on tokio, over any store and any transport. Start at [`Node`].
 
+mod backup;
 pub mod calls;
 mod clock;
 mod driver;
@@ -10,6 +11,7 @@ mod raw;
 pub mod testing;
 pub mod transport;
 
+pub use backup::{BACKUP_PATIENCE, Backup};
 pub use calls::{Applied, Start, Subscription};
 pub use clock::Clock;
 pub use error::{ReadError, WriteError};

@@ -1,14 +1,14 @@
 use crate::calls::{self, CallLimits, Caller};
 use crate::driver::{self, Event, Mailbox, Parts, Workers};
 use crate::transport::Transport;
-use crate::{Clock, RawNode, ReadError, Start, Subscription, WriteError};
-use regnal_core::{LoggedTime, Moment};
+use crate::{Backup, Clock, RawNode, ReadError, Start, Subscription, WriteError};
+use regnal_core::{Index, Moment};
 use regnal_replica::machine::{Interface, Machine};
 use regnal_replica::store::LogStore;
-use regnal_replica::{Applier, Change, Config, Entropy, Fault, Replica, Status};
-use std::time::{Duration, SystemTime};
+use regnal_replica::{Applier, Batch, Change, Config, Entropy, Fault, Freshness, Operation, Replica, Response, Status};
+use std::time::Duration;
 use std::{fmt, sync::Arc};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 /// A running member of a cluster that replicates the machine `M`.
 ///
@@ -43,8 +43,14 @@ impl<M: Interface + Machine> Node<M> {
         transport.start(mailbox.clone());
         let ((status_sender, status), (result_sender, result)) =
             (watch::channel(replica.status()), watch::channel(None));
-        let raw =
-            RawNode { mailbox: mailbox.clone(), spec, max_command_bytes: tuning.max_command_bytes, status, result };
+        let raw = RawNode {
+            mailbox: mailbox.clone(),
+            backups: Semaphore::new(1).into(),
+            spec,
+            max_command_bytes: tuning.max_command_bytes,
+            status,
+            result,
+        };
         let drain_timeout = tuning.raft.silence_limit() * 2;
         let parts = Parts { replica, clock: Clock::start(), mailbox, dispatcher, transport, workers, drain_timeout };
         tokio::spawn(async move { result_sender.send_replace(Some(driver::run(parts, status_sender).await)) });
@@ -59,7 +65,7 @@ async fn open(
     mailbox: Arc<Mailbox>,
 ) -> Result<(Replica, Workers), Fault> {
     let seed = getrandom::u64().map_err(|error| Fault::Interrupted(format!("there is no randomness: {error}")))?;
-    let wall = LoggedTime(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let wall = crate::clock::wall();
     let opening = tokio::task::spawn_blocking(move || {
         let mut applier = Applier::new(machine, store.snapshots());
         let replica = Replica::start(config, &mut *store, &mut applier, Entropy { seed, wall }, Moment(0))?;
@@ -111,6 +117,19 @@ impl<M> Node<M> {
     /// Hands leadership to the voter called `name`, and waits until it leads.
     pub async fn transfer_leadership(&self, name: &str) -> Result<(), WriteError> {
         self.caller.transfer_leadership(name).await
+    }
+
+    /// Begins a backup that covers every write acknowledged before this call. Writes go on meanwhile.
+    pub async fn backup(&self) -> Result<Backup, ReadError> {
+        match self.caller.call(Operation::Read(Batch::default(), Freshness::Linearizable)).await {
+            Response::Answers { .. } => self.raw.export(),
+            failure => Err(ReadError::of(&failure)),
+        }
+    }
+
+    /// Saves this node's state now, so that a restart replays no log. Gives the last entry that is covered.
+    pub async fn snapshot(&self) -> Result<Index, ReadError> {
+        self.raw.snapshot().await
     }
 
     /// Its status now, or as it was when it stopped.

@@ -2,13 +2,15 @@ use crate::driver::{Event, Mailbox};
 use regnal_replica::machine::Spec;
 use regnal_replica::{Cause, Fault, Request, Response, Status};
 use std::sync::Arc;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Semaphore, oneshot, watch};
 
 /// A node in terms of bytes, for servers that take requests from remote clients. Holding one does not
 /// keep the node running.
 #[derive(Clone, Debug)]
 pub struct RawNode {
     pub(crate) mailbox: Arc<Mailbox>,
+    /// Has one permit, for the backup under way.
+    pub(crate) backups: Arc<Semaphore>,
     pub(crate) spec: Spec,
     pub(crate) max_command_bytes: usize,
     pub(crate) status: watch::Receiver<Status>,

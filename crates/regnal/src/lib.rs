@@ -50,6 +50,7 @@ pub mod cli;
 mod config;
 #[cfg(feature = "grpc")]
 pub mod grpc;
+pub mod rescue;
 mod signal;
 
 pub use builder::{Builder, StartError, builder};

@@ -116,11 +116,24 @@ fn write_snapshot(
     body: Capture,
 ) -> io::Result<Snapshot> {
     let mut out = BufWriter::with_capacity(BUFFER_BYTES, Measured::new(store.create(number)?));
-    let encoded = header.encode();
-    out.write_all(&(encoded.len() as u64).to_le_bytes())?;
-    out.write_all(&encoded)?;
+    write_section(&mut out, &header.encode())?;
     body(&mut out)?;
     Ok(Snapshot { checkpoint: header.checkpoint, file: out.into_inner()?.finish(number)? })
+}
+
+/// Writes `bytes` after their length.
+pub(crate) fn write_section(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+    out.write_all(&(bytes.len() as u64).to_le_bytes())?;
+    out.write_all(bytes)
+}
+
+/// Memory grows with what is read, and not with the length that is claimed.
+pub(crate) fn read_section(from: &mut impl Read) -> io::Result<Bytes> {
+    let (mut length, mut bytes) = ([0; 8], Vec::new());
+    from.read_exact(&mut length)?;
+    let length = u64::from_le_bytes(length);
+    let is_whole = from.take(length).read_to_end(&mut bytes)? as u64 == length;
+    if is_whole { Ok(bytes.into()) } else { Err(io::Error::new(io::ErrorKind::UnexpectedEof, "a header is cut short")) }
 }
 
 impl fmt::Debug for Save {
@@ -184,11 +197,8 @@ pub(crate) fn open_snapshot(
         _ => error.into(),
     })?;
     let mut from = BufReader::with_capacity(BUFFER_BYTES, store.open(snapshot.file.number, 0)?);
-    let (mut length, mut header) = ([0; 8], Vec::new());
-    from.read_exact(&mut length)?;
-    from.by_ref().take(u64::from_le_bytes(length)).read_to_end(&mut header)?;
-    let header =
-        SnapshotHeader::decode(header.into()).map_err(|error| damaged(&format!("has a bad header: {error}")))?;
+    let header = SnapshotHeader::decode(read_section(&mut from)?)
+        .map_err(|error| damaged(&format!("has a bad header: {error}")))?;
     if header.checkpoint != snapshot.checkpoint {
         return Err(damaged(&"is not the one that the store names"));
     }
@@ -206,20 +216,24 @@ fn verify(store: &dyn SnapshotStore, file: SnapshotFile) -> io::Result<()> {
 }
 
 /// Keeps the length and checksum of what passes through.
-struct Measured<W> {
+pub(crate) struct Measured<W> {
     inner: W,
     length: u64,
     checksum: u32,
 }
 
 impl<W> Measured<W> {
-    fn new(inner: W) -> Measured<W> {
+    pub(crate) fn new(inner: W) -> Measured<W> {
         Measured { inner, length: 0, checksum: 0 }
+    }
+
+    pub(crate) fn checksum(&self) -> u32 {
+        self.checksum
     }
 }
 
 impl Measured<Box<dyn SnapshotSink>> {
-    fn finish(self, number: FileNumber) -> io::Result<SnapshotFile> {
+    pub(crate) fn finish(self, number: FileNumber) -> io::Result<SnapshotFile> {
         self.inner.finish()?;
         Ok(SnapshotFile { number, length: self.length, checksum: self.checksum })
     }

@@ -1,3 +1,4 @@
+use crate::{Heritage, Seed};
 use regnal_core::{Checkpoint, LogPosition, LoggedTime, Member, Membership, NodeId};
 use std::{fmt, sync::Arc};
 
@@ -34,6 +35,8 @@ pub struct Charter {
     pub founded_at: LoggedTime,
     /// The proposal that all its founders promised.
     pub proposal: Proposal,
+    /// What it took over from an earlier cluster.
+    pub heritage: Heritage,
 }
 
 /// Whose store this is.
@@ -47,6 +50,8 @@ pub struct Identity {
     pub machine: Arc<str>,
     /// Where it stands with its cluster.
     pub allegiance: Allegiance,
+    /// The backup that it was filled from.
+    pub seed: Option<Seed>,
 }
 
 /// Where a store stands with its cluster.

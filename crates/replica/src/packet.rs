@@ -1,4 +1,4 @@
-use crate::{Ballot, Charter, ClusterId, MAX_BATCH_BYTES, Proposal, Request, Response};
+use crate::{Ballot, Charter, ClusterId, MAX_BATCH_BYTES, Proposal, Request, Response, Seed};
 use bytes::Bytes;
 use regnal_clock::Time;
 use regnal_core::{Body, Entry, Member, Message, NodeId, SnapshotFile, Term};
@@ -34,6 +34,8 @@ pub enum Content {
         ticket: Ticket,
         /// The name of the sender's state machine.
         machine: Arc<str>,
+        /// The backup that it holds, while it has no cluster.
+        seed: Option<Seed>,
     },
     /// The answer to a hello. A founder also sends one unasked, and so does a node that has promised.
     Greeting {
@@ -107,6 +109,8 @@ pub enum Report {
     NameTaken,
     /// The cluster has no member with your name.
     NameUnknown,
+    /// I hold this other backup or none. From a member: my cluster began with this, and without you.
+    OtherSeed(Option<Seed>),
 }
 
 /// Matches an answer to its question. One node never uses a ticket twice, and its tickets rise.

@@ -34,15 +34,19 @@ impl Database {
 
     /// Opens a database that has every write up to `mark`. Any other is refused, and left as it was.
     pub(crate) fn open(path: &Path, mark: Mark) -> Result<Database, StoreError> {
+        // A normal open deletes a damaged WAL, and with it whatever could still be saved.
+        drop(Database::open_read_only(path, mark)?);
+        // This copies the WAL into synced files, so a write that was killed before its sync is durable from now on.
+        Database::checked(DB::open(&options()?, path), mark)
+    }
+
+    /// Like [`open`](Self::open), and changes no file.
+    pub(crate) fn open_read_only(path: &Path, mark: Mark) -> Result<Database, StoreError> {
         // Even a read-only open would create the folder.
         if !path.join("CURRENT").try_exists().cannot("read", path)? {
             return Err(StoreError::Damaged(format!("the database {} is missing", path.display())));
         }
-        let options = options()?;
-        // A normal open deletes a damaged WAL, and with it whatever could still be saved.
-        drop(Database::checked(DB::open_for_read_only(&options, path, false), mark)?);
-        // This copies the WAL into synced files, so a write that was killed before its sync is durable from now on.
-        Database::checked(DB::open(&options, path), mark)
+        Database::checked(DB::open_for_read_only(&options()?, path, false), mark)
     }
 
     fn checked(opened: Result<DB, rocksdb::Error>, mark: Mark) -> Result<Database, StoreError> {

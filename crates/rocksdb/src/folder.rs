@@ -11,6 +11,7 @@ use std::{
 
 const STORE: &str = "raft-store";
 const DRAFT: &str = "raft-store.new";
+const RESTORE_DRAFT: &str = "raft-store.restoring";
 
 /// A data folder that nobody else is using.
 #[derive(Debug)]
@@ -42,33 +43,89 @@ impl Folder {
 
     /// Where the store is. If there is none, `fill` writes one into an empty folder, which is then renamed.
     pub(crate) fn store(&self, fill: impl FnOnce(&Path) -> Result<(), StoreError>) -> Result<PathBuf, StoreError> {
-        let (store, names) = (self.path.join(STORE), names_in(&self.path)?);
-        if !names.iter().any(|name| name == STORE)
-            && let Some(other) = names.iter().filter(|&name| name != DRAFT && name != "lost+found").min()
-        {
-            let (path, other) = (self.path.display(), other.display());
-            return Err(failed(format!("the data folder {path} holds \"{other}\" and no store; use an empty one")));
-        }
+        let store = self.path.join(STORE);
+        self.check_fit_for_node()?;
         create_whole(&store, fill).map(|()| store)
+    }
+
+    /// Where the store is. It is an error if there is none.
+    pub(crate) fn existing_store(&self) -> Result<PathBuf, StoreError> {
+        let store = self.path.join(STORE);
+        is_listed(&store)?.then_some(store).ok_or_else(|| self.refusal("holds no store"))
+    }
+
+    /// Has `fill` write the store, unless the folder holds anything. Its draft has a name of its own, which keeps
+    /// a node from starting empty where a restore was cut short.
+    pub(crate) fn restore<T, E: From<io::Error> + From<StoreError>>(
+        &self,
+        fill: impl FnOnce(&Path) -> Result<T, E>,
+    ) -> Result<T, E> {
+        if let Some(other) = self.contents()?.iter().find(|&name| name != RESTORE_DRAFT) {
+            let what = if other == STORE { "a store".into() } else { format!("\"{}\"", other.display()) };
+            return Err(self.refusal(&format!("holds {what} already; move it aside, or use an empty one")).into());
+        }
+        let draft = self.path.join(RESTORE_DRAFT);
+        let filled =
+            fill_and_rename(&draft, &self.path.join(STORE), fill).inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
+        Ok(sync(&self.path).map(|()| filled)?)
+    }
+
+    /// Refuses a folder that holds other things and no store.
+    fn check_fit_for_node(&self) -> Result<(), StoreError> {
+        let names = self.contents()?;
+        match names.first() {
+            None => Ok(()),
+            _ if names.iter().any(|name| name == STORE) => Ok(()),
+            Some(other) if other == RESTORE_DRAFT => {
+                Err(self.refusal("holds a restore that was cut short; run it again"))
+            }
+            Some(other) => Err(self.refusal(&format!("holds \"{}\" and no store; use an empty one", other.display()))),
+        }
+    }
+
+    /// The names that may hold data, in order.
+    fn contents(&self) -> io::Result<Vec<OsString>> {
+        let mut names = names_in(&self.path)?;
+        names.retain(|name| name != DRAFT && name != "lost+found");
+        names.sort();
+        Ok(names)
+    }
+
+    fn refusal(&self, why: &str) -> StoreError {
+        failed(format!("the data folder {} {why}", self.path.display()))
     }
 }
 
 /// Unless `path` exists, has `fill` write into an empty folder beside it, which is then renamed.
 pub(crate) fn create_whole(path: &Path, fill: impl FnOnce(&Path) -> Result<(), StoreError>) -> Result<(), StoreError> {
-    let (parent, draft) = (path.parent().expect("it is within a data folder"), path.with_extension("new"));
-    let names = names_in(parent)?;
-    let exists = |path: &Path| names.iter().any(|name| Some(&**name) == path.file_name());
-    if !exists(path) {
-        if exists(&draft) {
-            fs::remove_dir_all(&draft).cannot("remove", &draft)?;
-        }
-        fs::create_dir(&draft).cannot("create", &draft)?;
-        fill(&draft)?;
-        sync(&draft)?;
-        fs::rename(&draft, path).cannot("create", path)?;
+    if !is_listed(path)? {
+        fill_and_rename(&path.with_extension("new"), path, fill)?;
     }
     // Also for one that was here: its creator may have been killed straight after the rename.
-    Ok(sync(parent)?)
+    Ok(sync(parent(path))?)
+}
+
+fn fill_and_rename<T, E: From<io::Error>>(
+    draft: &Path,
+    path: &Path,
+    fill: impl FnOnce(&Path) -> Result<T, E>,
+) -> Result<T, E> {
+    if is_listed(draft)? {
+        fs::remove_dir_all(draft).cannot("remove", draft)?;
+    }
+    fs::create_dir(draft).cannot("create", draft)?;
+    let filled = fill(draft)?;
+    sync(draft)?;
+    fs::rename(draft, path).cannot("create", path)?;
+    Ok(filled)
+}
+
+fn is_listed(path: &Path) -> io::Result<bool> {
+    Ok(names_in(parent(path))?.iter().any(|name| Some(&**name) == path.file_name()))
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().expect("it is within a data folder")
 }
 
 impl Drop for Folder {

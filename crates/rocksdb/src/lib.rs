@@ -7,6 +7,7 @@ mod database;
 mod error;
 mod folder;
 mod mark;
+mod offline;
 mod options;
 mod records;
 mod snapshots;
@@ -14,4 +15,5 @@ mod store;
 mod table;
 mod warm_up;
 
+pub use offline::{StoppedStore, restore};
 pub use store::RocksStore;

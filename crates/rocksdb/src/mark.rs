@@ -80,8 +80,17 @@ impl MarkFile {
 
     /// Finds the newest whole slot, and changes nothing.
     pub(crate) fn open(path: &Path) -> Result<MarkFile, StoreError> {
+        MarkFile::open_as(path, true)
+    }
+
+    /// The mark, with no need of leave to write.
+    pub(crate) fn read(path: &Path) -> Result<Mark, StoreError> {
+        MarkFile::open_as(path, false).map(|file| file.mark())
+    }
+
+    fn open_as(path: &Path, may_write: bool) -> Result<MarkFile, StoreError> {
         let damaged = |how| StoreError::Damaged(format!("the synced-write mark {} is {how}", path.display()));
-        let file = match File::options().read(true).write(true).open(path) {
+        let file = match File::options().read(true).write(may_write).open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(damaged("missing")),
             other => other.cannot("open", path)?,
         };

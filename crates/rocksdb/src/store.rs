@@ -12,10 +12,10 @@ use regnal_core::{Entry, Index};
 use regnal_replica::store::{LogStore, SnapshotStore, StoreError, Stored, Table, Write};
 use std::{fs, io, path::Path, path::PathBuf, sync::Arc};
 
-const DATABASE: &str = "log";
-const MARK: &str = "mark";
+pub(crate) const DATABASE: &str = "log";
+pub(crate) const MARK: &str = "mark";
 const SNAPSHOTS: &str = "snapshots";
-const TABLE: &str = "table";
+pub(crate) const TABLE: &str = "table";
 
 /// A [`LogStore`] in a folder on disk. Dropping it, and its table if that was opened, closes it.
 ///
@@ -38,17 +38,18 @@ impl RocksStore {
     /// are a folder that is in use, one that holds other things and no store, and a store of a newer format.
     pub fn open(dir: impl AsRef<Path>) -> Result<RocksStore, StoreError> {
         let folder = Folder::lock(dir.as_ref())?;
-        let path = folder.store(create)?;
+        RocksStore::at(&folder.store(create)?, Arc::new(folder))
+    }
+
+    /// Opens the store at `path`, within `folder`.
+    pub(crate) fn at(path: &Path, folder: Arc<Folder>) -> Result<RocksStore, StoreError> {
         let mark_file = MarkFile::open(&path.join(MARK))?;
         let database = Database::open(&path.join(DATABASE), mark_file.mark())?;
-        let snapshots = Snapshots { folder: path.join(SNAPSHOTS) };
-        if !snapshots.folder.try_exists().cannot("read", &snapshots.folder)? {
-            return Err(StoreError::Damaged(format!("the folder {} is missing", snapshots.folder.display())));
-        }
+        let snapshots = snapshots_in(path)?;
         let marker = Marker::start(mark_file)?;
         // The node will vouch for all that it finds, even a write that it never got to acknowledge.
         marker.record(database.records().mark.writes)?;
-        let (snapshots, table_path, folder) = (Arc::new(snapshots), path.join(TABLE), Arc::new(folder));
+        let (snapshots, table_path) = (Arc::new(snapshots), path.join(TABLE));
         Ok(RocksStore { database, marker, snapshots, table_path, failure: None, folder })
     }
 
@@ -62,7 +63,15 @@ impl RocksStore {
     }
 }
 
-fn create(path: &Path) -> Result<(), StoreError> {
+pub(crate) fn snapshots_in(store: &Path) -> Result<Snapshots, StoreError> {
+    let folder = store.join(SNAPSHOTS);
+    if !folder.try_exists().cannot("read", &folder)? {
+        return Err(StoreError::Damaged(format!("the folder {} is missing", folder.display())));
+    }
+    Ok(Snapshots { folder })
+}
+
+pub(crate) fn create(path: &Path) -> Result<(), StoreError> {
     let mut id = StoreId([0; _]);
     getrandom::fill(&mut id.0).map_err(io::Error::from)?;
     let snapshots = path.join(SNAPSHOTS);

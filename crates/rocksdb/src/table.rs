@@ -41,10 +41,29 @@ impl RocksTable {
     /// replica finds that its log does not reach back that far.
     pub(crate) fn open(path: &Path, store: StoreId, folder: Arc<Folder>) -> Result<RocksTable, StoreError> {
         create_whole(path, |draft| create(draft, store))?;
+        RocksTable::checked(path, store, folder, |options| DB::open(options, path))
+    }
+
+    /// Opens the table at `path`, if there is one, and changes no file.
+    pub(crate) fn open_read_only(
+        path: &Path,
+        store: StoreId,
+        folder: Arc<Folder>,
+    ) -> Result<Option<RocksTable>, StoreError> {
+        let open = || RocksTable::checked(path, store, folder, |options| DB::open_for_read_only(options, path, false));
+        path.try_exists().cannot("read", path)?.then(open).transpose()
+    }
+
+    fn checked(
+        path: &Path,
+        store: StoreId,
+        folder: Arc<Folder>,
+        open: impl FnOnce(&rocksdb::Options) -> Result<DB, rocksdb::Error>,
+    ) -> Result<RocksTable, StoreError> {
         if !path.join("CURRENT").try_exists().cannot("read", path)? {
             return Err(StoreError::Damaged(format!("the table {} has lost its files", path.display())));
         }
-        let db = DB::open(&table_options()?, path).map_err(from_rocksdb)?;
+        let db = open(&table_options()?).map_err(from_rocksdb)?;
         if db.get(OWNER).map_err(from_rocksdb)?.is_none_or(|owner| owner != store.0) {
             return Err(StoreError::Damaged(format!("the table {} is not this store's", path.display())));
         }

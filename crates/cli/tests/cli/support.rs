@@ -97,7 +97,7 @@ impl Cluster {
     }
 }
 
-fn bound(port: u16) -> TcpSocket {
+pub(crate) fn bound(port: u16) -> TcpSocket {
     let socket = TcpSocket::new_v4().unwrap();
     socket.set_reuseport(true).unwrap();
     socket.bind((Ipv4Addr::LOCALHOST, port).into()).unwrap();
@@ -111,7 +111,11 @@ pub(crate) fn command(line: &str, endpoints: &str) -> Command {
 }
 
 pub(crate) async fn run(line: &str, endpoints: &str) -> Ran {
-    let output = tokio::time::timeout(PATIENCE, command(line, endpoints).output()).await.unwrap().unwrap();
+    ran(command(line, endpoints)).await
+}
+
+pub(crate) async fn ran(mut command: Command) -> Ran {
+    let output = tokio::time::timeout(PATIENCE, command.output()).await.unwrap().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     let ran = Ran { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) };
     assert!(!(ran.stdout.clone() + &ran.stderr).contains(|c: char| c.is_control() && c != '\n'), "{ran:?}");

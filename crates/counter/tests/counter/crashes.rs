@@ -60,9 +60,10 @@ async fn with_a_majority_wiped_nothing_is_served_and_the_log_says_what_to_do() {
     ["a", "b"].into_iter().for_each(|name| nodes.wipe(name).unwrap());
     ["a", "b"].into_iter().for_each(|name| nodes.start(name).unwrap());
     for name in ["a", "b"] {
-        nodes.logged(name, "start a new cluster from a survivor or a backup").await.unwrap();
+        nodes.logged(name, "a survivor with `regnal recover` or from a backup with `regnal restore`").await.unwrap();
     }
     nodes.logged("c", "a majority of the voters must be up, with their data").await.unwrap();
+    nodes.logged("c", "`regnal recover` or `regnal restore`").await.unwrap();
     call(&nodes, &["get", "--timeout", "500ms"]).await.failed(1, "not answered");
     call(&nodes, &["add", "1", "--timeout", "500ms"]).await.failed(1, "not applied");
 }

@@ -6,5 +6,6 @@ mod demo;
 mod generated;
 mod load;
 mod membership;
+mod restore;
 mod service;
 mod support;

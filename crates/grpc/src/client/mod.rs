@@ -1,6 +1,7 @@
 //! Calls from another process.
 
 mod any_machine;
+mod backup;
 mod driver;
 mod endpoints;
 mod line;
@@ -8,6 +9,7 @@ mod route;
 mod status;
 
 pub use any_machine::AnyMachine;
+pub use backup::{fetch_backup, take_snapshot};
 pub use endpoints::Endpoints;
 pub use status::{StatusError, fetch_status};
 

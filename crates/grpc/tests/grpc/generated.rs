@@ -9,7 +9,7 @@ const HEADER: &str = "// @generated from proto/regnal/v1 by `REGENERATE=1 cargo 
 
 /// The messages that `wire::List` stands in for.
 const LISTS: &str =
-    "AppliedBatches Entries Peers Members Seats Steps FollowerStatuses SessionStates KeptReplies KeyedReplies";
+    "AppliedBatches Entries Eras Peers Members Seats Steps FollowerStatuses SessionStates KeptReplies KeyedReplies";
 
 fn check(file: &str, services: bool, mut config: Config) {
     let root = Path::new(ROOT);

@@ -68,7 +68,7 @@ impl<M> Caller<M> {
     }
 
     /// Makes a call that shares no batch.
-    pub(super) async fn call(&self, operation: Operation) -> Response {
+    pub(crate) async fn call(&self, operation: Operation) -> Response {
         let join = |waker: &Waker| self.owner.0.add_alone(operation, self.timeout, waker);
         wait(join, |outcome| outcome.expect_err("only a batch has a result for each caller").clone()).await
     }

@@ -1,9 +1,11 @@
+use crate::backup::Piece;
 use crate::transport::Inbox;
 use parking_lot::Mutex;
-use regnal_core::NodeId;
+use regnal_core::{Index, NodeId};
+use regnal_replica::rescue::Export;
 use regnal_replica::{Input, Lane, Packet, Request, Response, Status};
 use std::task::{Context, Waker};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 /// The most bytes of packets that may wait, for each lane. One packet always may.
 const MAX_LANE_BYTES: usize = 32 << 20;
@@ -15,6 +17,11 @@ pub(crate) enum Event {
     /// A request that has passed its check.
     Attempt(Request, oneshot::Sender<Response>),
     Status(oneshot::Sender<Status>),
+    /// Fix the state, and send a backup of it.
+    Backup(mpsc::Sender<Piece>),
+    /// The apply thread has fixed it.
+    Exported(Box<std::io::Result<Export>>, mpsc::Sender<Piece>),
+    Snapshot(oneshot::Sender<Option<Index>>),
     Abort,
 }
 

@@ -11,6 +11,7 @@ use crate::Clock;
 use crate::calls::Dispatcher;
 use crate::transport::Transport;
 use regnal_core::Moment;
+use regnal_replica::rescue::BackupLabel;
 use regnal_replica::{Attempt, Caller, Effect, Fault, Input, Replica, Response, Status};
 use status::Publisher;
 use std::task::Poll;
@@ -144,6 +145,13 @@ impl Driver {
                 self.parts.replica.handle(Input::CheckedRequest(caller, request));
             }
             Event::Status(sender) => drop(sender.send(self.parts.replica.status())),
+            Event::Backup(pieces) => {
+                if let Status { cluster: Some(cluster), epoch, .. } = self.parts.replica.status() {
+                    self.parts.workers.export(BackupLabel { cluster, epoch, taken_at: crate::clock::wall() }, pieces);
+                }
+            }
+            Event::Exported(export, pieces) => self.parts.workers.send_backup(*export, pieces),
+            Event::Snapshot(sender) => drop(sender.send(self.parts.replica.request_snapshot())),
             Event::Abort => self.result = Some(Ok(())),
         }
     }

@@ -1,8 +1,10 @@
 //! Whatever can block runs on a thread of its own, and posts its result to the driver.
 
-use super::mailbox::Mailbox;
+use super::mailbox::{Event, Mailbox};
+use crate::backup::{Piece, write_export};
 use parking_lot::Mutex;
 use regnal_core::{FileNumber, Load, WriteNumber};
+use regnal_replica::rescue::{BackupLabel, Export};
 use regnal_replica::store::{LogStore, SnapshotSink, SnapshotStore, Write};
 use regnal_replica::{Applier, Fault, FileJob, Files, Input, Job, Save};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,6 +20,11 @@ pub(super) enum DiskJob {
     Load(Load),
 }
 
+enum ApplyJob {
+    Run(Job),
+    Export(BackupLabel, tokio::sync::mpsc::Sender<Piece>),
+}
+
 enum Disk {
     Inline(Box<dyn LogStore>),
     Thread(mpsc::Sender<DiskJob>),
@@ -28,7 +35,7 @@ pub(crate) struct Workers {
     disk: Disk,
     applier: Arc<Mutex<Applier>>,
     is_quick: bool,
-    apply_jobs: mpsc::Sender<Job>,
+    apply_jobs: mpsc::Sender<ApplyJob>,
     /// Jobs that the apply thread has not yet reported on. A quick job must not overtake them.
     apply_backlog: usize,
     file_jobs: mpsc::Sender<FileJob>,
@@ -83,8 +90,13 @@ impl Workers {
         let applier = Arc::new(Mutex::new(applier));
         let shared_applier = applier.clone();
         let apply_jobs = threads.serve("apply", move |job, mailbox| {
-            let done = shared_applier.lock().run(job);
-            mailbox.post_input(Input::Done(done));
+            let event = match job {
+                ApplyJob::Run(job) => Event::Input(Input::Done(shared_applier.lock().run(job))),
+                ApplyJob::Export(label, pieces) => {
+                    Event::Exported(shared_applier.lock().export(label).map_err(io::Error::other).into(), pieces)
+                }
+            };
+            mailbox.post(event);
         })?;
         let mut files = Files::new(snapshots.clone());
         let file_jobs =
@@ -116,7 +128,19 @@ impl Workers {
             return Some(Input::Done(self.applier.lock().run(job)));
         }
         self.apply_backlog += 1;
-        self.apply_jobs.send(job).ok().and(None)
+        self.apply_jobs.send(ApplyJob::Run(job)).ok().and(None)
+    }
+
+    /// Has the apply thread fix the state for a backup.
+    pub(super) fn export(&mut self, label: BackupLabel, pieces: tokio::sync::mpsc::Sender<Piece>) {
+        self.apply_backlog += 1;
+        let _ = self.apply_jobs.send(ApplyJob::Export(label, pieces));
+    }
+
+    /// A backup that fails stops nothing else. If its thread cannot start, its reader finds it cut short.
+    pub(super) fn send_backup(&mut self, export: io::Result<Export>, pieces: tokio::sync::mpsc::Sender<Piece>) {
+        self.note_applied();
+        let _ = self.threads.spawn("backup", move |_, _| write_export(export, &pieces));
     }
 
     /// The apply thread's result for a job has reached the driver.

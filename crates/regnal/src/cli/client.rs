@@ -20,10 +20,14 @@ pub struct ClientArgs {
 }
 
 impl ClientArgs {
+    /// The options of a client with these flags.
+    pub fn options(&self) -> ClientOptions {
+        ClientOptions { timeout: self.timeout, ..ClientOptions::default() }
+    }
+
     /// Runs `calls` with a client of these endpoints, and then frees its session.
     pub async fn with_client<M: Interface, T>(&self, calls: impl AsyncFnOnce(&Client<M>) -> T) -> T {
-        let options = ClientOptions { timeout: self.timeout, ..ClientOptions::default() };
-        let client = Client::with_options(self.endpoints.clone(), options);
+        let client = Client::with_options(self.endpoints.clone(), self.options());
         let result = calls(&client).await;
         let _ = tokio::time::timeout(FAREWELL, client.close()).await;
         result

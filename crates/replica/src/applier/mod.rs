@@ -1,5 +1,6 @@
 //! Applies the log to a machine, each command at most once.
 
+mod export;
 mod keys;
 mod rows;
 mod sessions;
@@ -11,13 +12,14 @@ use crate::wire::Wire;
 use crate::{
     AppliedBatch, Batch, BatchBuilder, Cause, Epoch, Fault, KeyVerdict, MAX_BATCH_BYTES, Record, Response, SealedBatch,
 };
-use crate::{SessionId, SessionLimits, SnapshotHeader};
+use crate::{SessionId, SessionLimits, SessionState, SnapshotHeader};
 use keys::Keys;
 use regnal_core::{Checkpoint, Entry, FileNumber, Index, LogPosition, LoggedTime, Payload, ReadId, Snapshot};
 use sessions::Sessions;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+pub(crate) use rows::table_checkpoint;
 pub(crate) use sessions::SESSION_WINDOW;
 
 /// Small commands can make large writes, so a machine on disk commits between entries once it has this much.
@@ -138,6 +140,7 @@ impl Applier {
 
     fn apply(&mut self, epoch: Epoch, entries: Vec<Entry>) -> Result<Done, Fault> {
         let (mut responses, mut batches) = (Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
+        self.sessions.close_before(epoch);
         for entry in entries {
             if self.changed_bytes() >= COMMIT_BYTES {
                 self.commit()?;
@@ -267,14 +270,13 @@ impl Applier {
 
     fn capture(&self, checkpoint: Checkpoint, file: FileNumber) -> Save {
         assert_eq!(checkpoint.last.index, self.context.position.index, "a snapshot's label fits its contents");
-        let header = SnapshotHeader {
-            machine: self.spec.name.into(),
-            checkpoint,
-            limits: self.limits,
-            sessions: self.sessions.states(),
-            keys: self.keys.replies(),
-        };
+        let header = self.header(checkpoint, self.sessions.states());
         Save::snapshot(file, header, self.machine.capture(), self.context.position)
+    }
+
+    fn header(&self, checkpoint: Checkpoint, sessions: Vec<SessionState>) -> SnapshotHeader {
+        let (machine, limits, keys) = (self.spec.name.into(), self.limits, self.keys.replies());
+        SnapshotHeader { machine, checkpoint, limits, sessions, keys }
     }
 
     fn settle(&mut self) -> Save {

@@ -3,7 +3,7 @@
 
 use super::{Applier, Keys, Sessions};
 use crate::machine::{Space, Transaction};
-use crate::store::LogStore;
+use crate::store::{LogStore, Table};
 use crate::wire::Wire;
 use crate::{Fault, KeyedReply, SessionId, SessionState, SnapshotHeader};
 use regnal_core::Checkpoint;
@@ -20,6 +20,11 @@ fn request_key(known: &KeyedReply) -> Vec<u8> {
 
 fn decode<T: Wire>(bytes: bytes::Bytes) -> Result<T, Fault> {
     T::decode(bytes).map_err(|error| Fault::damaged(format!("a row of the state's table is unreadable: {error}")))
+}
+
+/// How far the state in a table has got, unless it has none.
+pub(crate) fn table_checkpoint(table: &dyn Table) -> Result<Option<Checkpoint>, Fault> {
+    table.get(&Space::Header.key(&[]))?.map(|row| Ok(decode::<SnapshotHeader>(row)?.checkpoint)).transpose()
 }
 
 impl Applier {

@@ -1,4 +1,4 @@
-use crate::{Batch, Cause, Response, SealedBatch, Sequence, SessionId, SessionLimits, SessionState};
+use crate::{Batch, Cause, Epoch, Response, SealedBatch, Sequence, SessionId, SessionLimits, SessionState};
 use regnal_core::LoggedTime;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -51,6 +51,13 @@ impl Sessions {
         if let Some(state) = self.by_id.remove(&id) {
             self.by_age.remove(&(state.used_at, id));
             self.reply_bytes -= state.replies.iter().map(|(_, replies)| weight(replies)).sum::<usize>();
+        }
+    }
+
+    /// Closes the sessions of the clusters that this one took over from.
+    pub(super) fn close_before(&mut self, epoch: Epoch) {
+        while let Some(&id) = self.by_id.keys().next().filter(|id| id.epoch < epoch) {
+            self.close(id);
         }
     }
 

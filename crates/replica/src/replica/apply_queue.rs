@@ -3,13 +3,14 @@
 use super::Effect;
 use super::archive::Archive;
 use super::outbox::Outbox;
-use crate::{Epoch, Job};
-use regnal_core::{Checkpoint, Core, Index, LoggedTime, Snapshot};
+use crate::{Charter, Epoch, Era, Job};
+use regnal_core::{Checkpoint, Core, Entry, Index, LoggedTime, Snapshot};
 use std::collections::VecDeque;
 
 #[derive(Debug)]
 pub(super) struct ApplyQueue {
     epoch: Epoch,
+    eras: Vec<Era>,
     max_bytes: usize,
     /// Where the machine will be once it has run every job so far.
     queued: Checkpoint,
@@ -23,9 +24,11 @@ pub(super) struct ApplyQueue {
 }
 
 impl ApplyQueue {
-    pub(super) fn new(epoch: Epoch, at: Checkpoint, max_bytes: usize) -> ApplyQueue {
+    pub(super) fn new(charter: &Charter, at: Checkpoint, max_bytes: usize) -> ApplyQueue {
+        let (epoch, eras) = (charter.epoch, charter.heritage.eras.clone());
         ApplyQueue {
             epoch,
+            eras,
             max_bytes,
             applied: at.last.index,
             restoring: Index(0),
@@ -57,6 +60,11 @@ impl ApplyQueue {
         self.due
     }
 
+    /// The earlier cluster that wrote the entry at `index`, unless this one did.
+    pub(super) fn era_of(&self, index: Index) -> Option<Era> {
+        self.eras.iter().copied().find(|era| index <= era.last)
+    }
+
     /// Queues committed entries while there is room. The rest wait in the log.
     pub(super) fn fill(&mut self, out: &mut Outbox, core: &mut Core, archive: &mut Archive) {
         while self.bytes < self.max_bytes {
@@ -72,6 +80,17 @@ impl ApplyQueue {
             }
             self.bytes += bytes;
             self.jobs.push_back((self.queued.last.index, bytes));
+            self.apply(out, entries);
+        }
+    }
+
+    /// One job for each epoch that wrote some of the entries.
+    fn apply(&self, out: &mut Outbox, mut entries: Vec<Entry>) {
+        while let Some(era) = entries.first().and_then(|first| self.era_of(first.position.index)) {
+            let later = entries.split_off(entries.partition_point(|entry| entry.position.index <= era.last));
+            out.emit(Effect::Run(Job::Apply(era.epoch, std::mem::replace(&mut entries, later))));
+        }
+        if !entries.is_empty() {
             out.emit(Effect::Run(Job::Apply(self.epoch, entries)));
         }
     }

@@ -6,7 +6,8 @@
 
 use super::note;
 use super::outbox::Outbox;
-use crate::{Allegiance, Ballot, Charter, Config, Content, Proposal, Report, Ticket};
+use super::seeded::{Seeded, describe};
+use crate::{Allegiance, Ballot, Charter, ClusterId, Config, Content, Epoch, Proposal, Report, Seed, Ticket};
 use regnal_core::Member;
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -16,6 +17,10 @@ pub(super) struct Founding {
     heard: BTreeMap<Arc<str>, Heard>,
     /// A hello with a later ticket left after our latest promise was on disk.
     promised_at: Ticket,
+    pub(super) seeded: Option<Seeded>,
+    /// The newest restored or recovered cluster that has answered. What is left of an older one may still
+    /// have a leader, and a seat for this name.
+    successor: Option<(Epoch, ClusterId)>,
 }
 
 #[derive(Debug)]
@@ -30,6 +35,11 @@ struct Heard {
 pub(super) enum Word {
     Empty(Option<Proposal>),
     InCluster,
+    /// It began otherwise than this node, and may have a cluster by now.
+    OtherSeed {
+        seed: Option<Seed>,
+        has_cluster: bool,
+    },
 }
 
 fn promise(out: &Outbox) -> Option<&Proposal> {
@@ -44,8 +54,18 @@ fn ballot_of(promise: Option<&Proposal>) -> Ballot {
 }
 
 impl Founding {
-    pub(super) fn new(out: &mut Outbox) -> Founding {
-        Founding { heard: BTreeMap::new(), promised_at: out.ticket() }
+    pub(super) fn new(out: &mut Outbox, seeded: Option<Seeded>) -> Founding {
+        Founding { heard: BTreeMap::new(), promised_at: out.ticket(), seeded, successor: None }
+    }
+
+    pub(super) fn seed(&self) -> Option<Seed> {
+        self.seeded.as_ref().map(|seeded| seeded.seed)
+    }
+
+    /// Notes that a cluster exists. Gives the one that took over after it, if this node has heard of any.
+    pub(super) fn find_successor(&mut self, charter: &Charter) -> Option<ClusterId> {
+        self.successor = self.successor.max(charter.heritage.is_successor().then_some((charter.epoch, charter.id)));
+        self.successor.filter(|(epoch, _)| *epoch > charter.epoch && self.seeded.is_none()).map(|(_, id)| id)
     }
 
     pub(super) fn report(out: &Outbox) -> Report {
@@ -59,9 +79,15 @@ impl Founding {
             // One store's word only moves forward, whatever order its packets arrive in.
             (Some(heard), _) if heard.member.id == from.id => {
                 heard.ticket = heard.ticket.max(ticket.unwrap_or_default());
-                if let Word::Empty(known) = &heard.word
-                    && !matches!(&word, Word::Empty(promise) if ballot_of(promise.as_ref()) < ballot_of(known.as_ref()))
-                {
+                let is_news = match (&heard.word, &word) {
+                    (Word::Empty(known), Word::Empty(promise)) => {
+                        ballot_of(promise.as_ref()) >= ballot_of(known.as_ref())
+                    }
+                    (Word::Empty(_), _) => true,
+                    (Word::OtherSeed { has_cluster, .. }, word) => !has_cluster && !matches!(word, Word::Empty(_)),
+                    (Word::InCluster, _) => false,
+                };
+                if is_news {
                     (heard.member, heard.word) = (from.clone(), word);
                 }
             }
@@ -83,7 +109,10 @@ impl Founding {
     ) -> bool {
         let (founders, is_me) = (&charter.proposal.founders, |member: &Member| member.id == out.me.id);
         if !founders.iter().any(is_me) {
-            return members.iter().any(is_me);
+            return self.seeded.is_none() && members.iter().any(is_me);
+        }
+        if charter.heritage.seed != self.seed() {
+            return false;
         }
         // The founder alone may hold a list that its successor of the same name is about to outbid.
         // A second holder that was still there after our latest promise rules that out.
@@ -167,10 +196,25 @@ impl Founding {
         let is_silent = |name: &&Arc<str>| **name != config.me().name && !self.heard.contains_key(*name);
         let silent: Vec<_> =
             config.peers().iter().map(|peer| &peer.name).filter(is_silent).map(|name| &**name).collect();
-        if self.heard.values().any(|heard| matches!(heard.word, Word::InCluster)) {
+        let other_seed = |(name, heard): (_, &Heard)| match heard.word {
+            Word::OtherSeed { seed, has_cluster: false } => Some(format!("{name} holds {}", describe(seed))),
+            Word::OtherSeed { .. } => {
+                Some(format!("{name} is in a cluster already, which only an empty node can join"))
+            }
+            _ => None,
+        };
+        let other_seeds: Vec<_> = self.heard.iter().filter_map(other_seed).collect();
+        if !other_seeds.is_empty() {
+            format!(
+                "this node holds {}, but {}. A cluster is founded only when every peer holds the same backup: give \
+                 each an empty folder and `regnal restore` the same file",
+                describe(self.seed()),
+                other_seeds.join(", and ")
+            )
+        } else if self.heard.values().any(|heard| matches!(heard.word, Word::InCluster)) {
             "waiting for the cluster's leader to let this empty node in. That takes a majority of the voters, with \
              their data. If a majority has lost its data, nothing can be served: bring those disks back, or start a \
-             new cluster from a survivor or a backup"
+             new cluster, from a survivor with `regnal recover` or from a backup with `regnal restore`"
                 .into()
         } else if let Some(id) = config.cluster_id {
             format!("waiting to hear from a member of cluster {id}")

@@ -2,7 +2,7 @@
 
 use super::founding::{Founding, Word};
 use super::{Phase, Replica, note};
-use crate::{Allegiance, Charter, ClusterId, Content, Epoch, Fault, Packet, Report, Ticket};
+use crate::{Allegiance, Charter, ClusterId, Content, Epoch, Fault, Heritage, Packet, Report, Seed, Ticket};
 use regnal_core::{Member, Moment};
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -24,7 +24,8 @@ impl Replica {
         self.hello_at = now + if members.is_empty() { raft.heartbeat } else { raft.election_timeout };
         let members = members.iter().map(|seat| &seat.member).chain(&self.reported).map(|member| &member.address);
         let addresses: BTreeSet<_> = members.chain(self.config.peers().iter().map(|peer| &peer.address)).collect();
-        let hello = Content::Hello { ticket: self.out.ticket(), machine: self.spec.name.into() };
+        let seed = if let Phase::Founding(founding) = &self.phase { founding.seed() } else { None };
+        let hello = Content::Hello { ticket: self.out.ticket(), machine: self.spec.name.into(), seed };
         for address in addresses.into_iter().filter(|address| **address != self.config.me().address) {
             self.out.send_to(address.clone(), None, hello.clone());
         }
@@ -34,9 +35,10 @@ impl Replica {
         if now.since(self.wall.1) > raft.silence_limit() * 2 && now >= self.complain_at {
             match &self.phase {
                 Phase::Founding(founding) => self.complain(&founding.wait(&self.config)),
-                Phase::Serving(_) => {
-                    self.complain("there is no leader: a majority of the voters must be up, with their data")
-                }
+                Phase::Serving(_) => self.complain(
+                    "there is no leader: a majority of the voters must be up, with their data. If a majority has lost \
+                     its data for good, start a new cluster with `regnal recover` or `regnal restore`",
+                ),
             }
         }
     }
@@ -59,9 +61,15 @@ impl Replica {
         }
     }
 
-    pub(super) fn handle_hello(&mut self, from: &Arc<Member>, ticket: Ticket, machine: &str) {
+    pub(super) fn handle_hello(&mut self, from: &Arc<Member>, ticket: Ticket, machine: &str, seed: Option<Seed>) {
+        let charter = self.out.allegiance().charter();
+        let first_seed = charter.and_then(|charter| charter.heritage.seed);
+        let is_founder = charter.is_some_and(|charter| charter.proposal.founders.iter().any(|it| it.id == from.id));
         let report = match &mut self.phase {
             _ if machine != self.spec.name => Some(Report::OtherMachine(self.spec.name.into())),
+            Phase::Founding(founding) if founding.seed() != seed => Some(Report::OtherSeed(founding.seed())),
+            // Healing it would throw away the very state that its operator asked for.
+            Phase::Serving(_) if seed.is_some() && !is_founder => Some(Report::OtherSeed(first_seed)),
             Phase::Founding(_) => Some(Founding::report(&self.out)),
             Phase::Serving(serving) => serving.judge_hello(&mut self.out, from),
         };
@@ -104,13 +112,24 @@ impl Replica {
                 founding.hear(&self.config, from, ticket, Word::Empty(promise));
                 self.try_to_found();
             }
+            (Report::OtherSeed(seed), Phase::Founding(founding)) => {
+                founding.hear(&self.config, from, ticket, Word::OtherSeed { seed, has_cluster });
+            }
             (Report::Member { charter, members }, phase) => {
                 if let Phase::Founding(founding) = phase {
                     founding.hear(&self.config, from, ticket, Word::InCluster);
+                    if let Some(newer) = founding.find_successor(&charter) {
+                        return self.complain(&format!(
+                            "refused {:?}: its cluster {} is older than cluster {newer}, which was restored or \
+                             recovered; stop what is left of the old one",
+                            from.name, charter.id
+                        ));
+                    }
                     let is_wanted = self.config.cluster_id.is_none_or(|wanted| wanted == charter.id);
                     if is_wanted && founding.accepts(&self.out, from, ticket, &charter, &members) {
                         note!(info, self.out, cluster = %charter.id, id = %self.out.me.id, "joined the cluster");
-                        self.join(charter);
+                        let seeded = founding.seeded.take();
+                        self.join(charter, seeded);
                     }
                 }
                 self.reported = members;
@@ -122,10 +141,15 @@ impl Replica {
     pub(super) fn try_to_found(&mut self) {
         let Phase::Founding(founding) = &mut self.phase else { return };
         let Some(proposal) = founding.drive(&mut self.out, &self.config, false) else { return };
-        let (founded_at, others) = (self.wall.0 + self.out.now.since(self.wall.1), proposal.founders[1..].to_vec());
-        let charter = Charter { id: ClusterId(self.rng.u64(..)), epoch: Epoch::at(founded_at), founded_at, proposal };
+        let (wall, others) = (self.wall.0 + self.out.now.since(self.wall.1), proposal.founders[1..].to_vec());
+        let (heritage, seeded) = (Heritage { seed: founding.seed(), eras: Vec::new() }, founding.seeded.take());
+        let (epoch, founded_at) = match &seeded {
+            Some(seeded) => (seeded.seed.epoch.successor(wall), wall.max(seeded.snapshot.checkpoint.time)),
+            None => (Epoch::at(wall), wall),
+        };
+        let charter = Charter { id: ClusterId(self.rng.u64(..)), epoch, founded_at, proposal, heritage };
         note!(info, self.out, cluster = %charter.id, id = %self.out.me.id, "founded the cluster");
-        self.join(charter);
+        self.join(charter, seeded);
         if let Some(announcement) = self.member_report() {
             others.iter().for_each(|other| self.greet(other, None, announcement.clone()));
         }

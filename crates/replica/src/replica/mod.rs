@@ -9,6 +9,7 @@ mod effect;
 mod founding;
 mod greeting;
 mod outbox;
+mod seeded;
 mod serving;
 mod start;
 mod steward;
@@ -16,13 +17,14 @@ mod view;
 
 pub use effect::{Caller, Effect, Input};
 pub use start::Entropy;
+pub(crate) use start::{choose_state, visit_log};
 pub use view::Usage;
 
 use crate::machine::Spec;
 use crate::{Allegiance, Cause, Charter, Config, Content, Done, Fault, FileDone, Packet, Request, Response};
 use founding::Founding;
 use outbox::Outbox;
-use regnal_core::{LoggedTime, Moment, WriteNumber};
+use regnal_core::{Index, LoggedTime, Moment, WriteNumber};
 use serving::Serving;
 
 /// Logs an event with the Lamport stamp that orders it among all nodes' events.
@@ -131,6 +133,15 @@ impl Replica {
         }
     }
 
+    /// Has the next flush start to save the state. Gives the index that [`snapshot`](Self::snapshot) will
+    /// reach, unless the node has no cluster.
+    pub fn request_snapshot(&mut self) -> Option<Index> {
+        let Phase::Serving(serving) = &mut self.phase else { return None };
+        let index = serving.queue.queued().last.index;
+        serving.archive.save_through(index);
+        Some(index)
+    }
+
     /// The next thing to do.
     pub fn poll_effect(&mut self) -> Option<Effect> {
         self.out.poll_effect()
@@ -168,7 +179,7 @@ impl Replica {
         }
         let Some(Packet { cluster, from, to, content, .. }) = self.out.receive(packet) else { return };
         match (content, &mut self.phase) {
-            (Content::Hello { ticket, machine }, _) => self.handle_hello(&from, ticket, &machine),
+            (Content::Hello { ticket, machine, seed }, _) => self.handle_hello(&from, ticket, &machine, seed),
             _ if to.is_none() => {}
             (Content::Greeting { ticket, report }, _) => {
                 self.handle_greeting(&from, cluster.is_some(), ticket, *report)

@@ -189,7 +189,12 @@ impl Outbox {
 
     pub(super) fn write(&mut self, core: Option<(WriteNumber, LogWrite)>) {
         let (core_number, log) = core.unzip();
-        let write = Write { log: log.unwrap_or_default(), ..std::mem::take(&mut self.unwritten) };
+        self.issue(core_number, log.unwrap_or_default());
+    }
+
+    /// Writes `log` together with whatever else is unwritten.
+    pub(super) fn issue(&mut self, core_number: Option<WriteNumber>, log: LogWrite) {
+        let write = Write { log, ..std::mem::take(&mut self.unwritten) };
         self.issued = self.issued.next();
         self.in_flight.push_back(IssuedWrite {
             number: self.issued,

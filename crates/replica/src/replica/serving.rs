@@ -88,7 +88,7 @@ impl Serving {
         Serving {
             core,
             desk: Desk::new(config, spec, charter.epoch, at.last.index),
-            queue: ApplyQueue::new(charter.epoch, at, config.tuning.apply_queue_bytes),
+            queue: ApplyQueue::new(charter, at, config.tuning.apply_queue_bytes),
             archive,
             went_back: false,
             is_retired: false,
@@ -161,7 +161,8 @@ impl Serving {
             Done::Applied { through, responses, batches, due } => {
                 self.queue.note_applied(through, due);
                 self.desk.handle_applied(out, responses);
-                self.desk.record_history(out, through, batches);
+                // Subscribers follow this cluster only, and not the replay of what it took over.
+                self.desk.record_history(out, through, batches.filter(|_| self.queue.era_of(through).is_none()));
             }
             Done::Answered(id, response) => self.desk.handle_answered(out, id, response),
             Done::Captured(save) => out.emit(Effect::Save(save)),

@@ -3,6 +3,7 @@
 use super::archive::Archive;
 use super::founding::Founding;
 use super::outbox::Outbox;
+use super::seeded::Seeded;
 use super::serving::Serving;
 use super::{Effect, Ending, Phase, Replica, note};
 use crate::store::{LogStore, Stored};
@@ -40,6 +41,7 @@ impl Replica {
             name: config.me().name.clone(),
             machine: spec.name.into(),
             allegiance: Allegiance::Empty(None),
+            seed: None,
         };
         // A store that has promised nothing is nobody's yet, so a mistyped name need not stick to it.
         let is_blank = stored.snapshot.is_none() && stored.last == Index(0);
@@ -51,7 +53,7 @@ impl Replica {
         let identity = stored.identity.clone().filter(|identity| !is_misnamed(identity)).unwrap_or_else(fresh);
         let is_new = stored.identity.as_ref() != Some(&identity);
         check_identity(&identity, &config, spec.name)?;
-        let allegiance = identity.allegiance.clone();
+        let (allegiance, seed) = (identity.allegiance.clone(), identity.seed);
         let mut out =
             Outbox::new(now, identity, config.me().address.clone(), stored.ceiling, config.tuning.clock_block);
         if is_new {
@@ -61,13 +63,19 @@ impl Replica {
         let phase = match allegiance {
             Allegiance::Retired(_) => return Err(Fault::Retired),
             Allegiance::WentBack(_) => return Err(Fault::WentBack),
+            Allegiance::Empty(_) if let Some(seed) = seed => {
+                let seeded = Seeded::open(seed, store, &stored, applier)?;
+                note!(info, out, "holding {seed}");
+                in_use = Some(seeded.snapshot.file.number);
+                Phase::Founding(Founding::new(&mut out, Some(seeded)))
+            }
             Allegiance::Empty(_) if stored.last > Index(0) || stored.hard_state != HardState::default() => {
                 return Err(Fault::damaged("the store has a log, but no record of its cluster"));
             }
             Allegiance::Empty(_) if applier.open_table(store)?.is_some() => {
                 return Err(Fault::damaged("the store has a machine's state, but no record of its cluster"));
             }
-            Allegiance::Empty(_) => Phase::Founding(Founding::new(&mut out)),
+            Allegiance::Empty(_) => Phase::Founding(Founding::new(&mut out, None)),
             Allegiance::Member(charter) => {
                 let (checkpoint, job) = choose_state(&stored, &charter, applier.open_table(store)?, spec.is_on_disk);
                 if spec.is_on_disk && checkpoint.last.index < stored.base.index {
@@ -104,25 +112,42 @@ impl Replica {
         Ok(Replica { config, spec, rng, wall, out, phase, hello_at, reported: Vec::new(), complain_at, ending })
     }
 
-    /// Leaves founding behind, with an empty log.
-    pub(super) fn join(&mut self, charter: Charter) {
-        let (checkpoint, tuning) = (charter.checkpoint(), self.config.tuning);
-        let recovered = Recovery::new(HardState::default(), checkpoint.last, &checkpoint).finish();
-        let recovered = recovered.expect("an empty log is whole");
+    /// Leaves founding behind, with an empty log or with the backup that the store holds.
+    pub(super) fn join(&mut self, charter: Charter, seeded: Option<Seeded>) {
+        let (tuning, is_on_disk) = (self.config.tuning, self.spec.is_on_disk);
+        self.out.save_allegiance(Allegiance::Member(charter.clone()));
+        let (checkpoint, recovery, archive) = match seeded {
+            Some(seeded) => {
+                let recovery = seeded.hand_over(&mut self.out, &charter);
+                let (checkpoint, last_file) = (seeded.snapshot.checkpoint.clone(), seeded.snapshot.file.number);
+                let mut archive = Archive::new(tuning, is_on_disk, Some(seeded.snapshot), last_file);
+                archive.note_restored();
+                (checkpoint, recovery, archive)
+            }
+            None => {
+                let checkpoint = charter.checkpoint();
+                self.out.emit(Effect::Run(Job::Begin(checkpoint.clone())));
+                let recovery = Recovery::new(HardState::default(), checkpoint.last, &checkpoint);
+                (checkpoint, recovery, Archive::new(tuning, is_on_disk, None, FileNumber::default()))
+            }
+        };
+        let recovered = recovery.finish().expect("a new log is whole");
         let mut core = Core::new(self.out.me.id, tuning.raft, recovered, self.out.now, self.rng.u64(..));
         if charter.proposal.founders[0].id == self.out.me.id {
             core.hurry();
         }
-        self.out.emit(Effect::Run(Job::Begin(checkpoint.clone())));
-        let archive = Archive::new(tuning, self.spec.is_on_disk, None, FileNumber::default());
         let serving = Serving::new(&self.config, self.spec, &charter, core, checkpoint, archive);
         self.phase = Phase::Serving(Box::new(serving));
-        self.out.save_allegiance(Allegiance::Member(charter));
     }
 }
 
 /// Where the machine starts, and the job that puts it there.
-fn choose_state(stored: &Stored, charter: &Charter, table: Option<Checkpoint>, is_on_disk: bool) -> (Checkpoint, Job) {
+pub(crate) fn choose_state(
+    stored: &Stored,
+    charter: &Charter,
+    table: Option<Checkpoint>,
+    is_on_disk: bool,
+) -> (Checkpoint, Job) {
     let at_hand = table.unwrap_or_else(|| charter.checkpoint());
     // A table is behind the log's start only if an install was cut short.
     let is_usable = is_on_disk && at_hand.last.index >= stored.base.index;
@@ -168,15 +193,28 @@ fn scan_log(
     archive: &mut Archive,
 ) -> Result<Recovered, Fault> {
     let mut recovery = Recovery::new(stored.hard_state, stored.base, checkpoint);
+    visit_log(store, stored, |entry| {
+        // Those after the snapshot are counted as they are applied again.
+        if entry.position.index <= checkpoint.last.index {
+            archive.count(entry);
+        }
+        recovery.push(entry).map_err(Fault::damaged)
+    })?;
+    recovery.finish().map_err(Fault::damaged)
+}
+
+/// Shows `visit` each entry in order, with few in memory at a time.
+pub(crate) fn visit_log(
+    store: &mut dyn LogStore,
+    stored: &Stored,
+    mut visit: impl FnMut(&Entry) -> Result<(), Fault>,
+) -> Result<(), Fault> {
     let mut next = stored.base.index.next();
     while next <= stored.last {
         let entries = store.entries(next, stored.last, SCAN_BYTES)?;
         let last = entries.last().ok_or_else(|| Fault::damaged(format!("entry {next} is missing")))?;
         next = last.position.index.next();
-        entries.iter().try_for_each(|entry| recovery.push(entry)).map_err(Fault::damaged)?;
-        // Those after the snapshot are counted as they are applied again.
-        let is_covered = |entry: &&Entry| entry.position.index <= checkpoint.last.index;
-        entries.iter().filter(is_covered).for_each(|entry| archive.count(entry));
+        entries.iter().try_for_each(&mut visit)?;
     }
-    recovery.finish().map_err(Fault::damaged)
+    Ok(())
 }

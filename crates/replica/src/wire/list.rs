@@ -91,6 +91,7 @@ pub(super) mod named {
 
     pub(in crate::wire) type Entries = List<Entry, { MAX_PACKET_BYTES / Entry::OVERHEAD }>;
     pub(in crate::wire) type AppliedBatches = List<AppliedBatch, { 1 << 16 }>;
+    pub(in crate::wire) type Eras = List<crate::Era, { crate::heritage::MAX_ERAS }>;
     pub(in crate::wire) type Peers = List<Peer, MAX_MEMBERS>;
     pub(in crate::wire) type Members = List<Member, MAX_MEMBERS>;
     pub(in crate::wire) type Seats = List<Seat, MAX_MEMBERS>;

@@ -2,7 +2,7 @@
 
 use super::check::{self, address, name, number, present, required};
 use super::{Convert, DISK_VERSION, List, WireError, proto};
-use crate::{Allegiance, Ballot, Charter, ClusterId, Epoch, Identity, Proposal};
+use crate::{Allegiance, Ballot, Charter, ClusterId, Epoch, Heritage, Identity, Proposal, Seed};
 use regnal_core::{LoggedTime, Member, Membership, NodeId, Peer, Seat, Standing};
 
 impl Convert for Peer {
@@ -113,8 +113,8 @@ impl Convert for Charter {
     type Proto = proto::Charter;
 
     fn to_proto(&self) -> Self::Proto {
-        let proposal = Some(self.proposal.to_proto());
-        proto::Charter { id: self.id.0, epoch: self.epoch.0, founded_at: self.founded_at.0, proposal }
+        let (proposal, heritage) = (Some(self.proposal.to_proto()), Some(self.heritage.to_proto()));
+        proto::Charter { id: self.id.0, epoch: self.epoch.0, founded_at: self.founded_at.0, proposal, heritage }
     }
 
     fn from_proto(charter: Self::Proto) -> Result<Self, WireError> {
@@ -123,6 +123,7 @@ impl Convert for Charter {
             epoch: Epoch(number("epoch", charter.epoch)?),
             founded_at: LoggedTime(charter.founded_at),
             proposal: required("proposal of a charter", charter.proposal)?,
+            heritage: Heritage::from_proto(charter.heritage.unwrap_or_default())?,
         })
     }
 }
@@ -144,6 +145,7 @@ impl Convert for Identity {
             name: self.name[..].into(),
             machine: self.machine[..].into(),
             allegiance: Some(allegiance),
+            seed: self.seed.map(|seed| seed.to_proto()),
         }
     }
 
@@ -161,6 +163,7 @@ impl Convert for Identity {
             name: name(identity.name)?,
             machine: name(identity.machine)?,
             allegiance,
+            seed: identity.seed.map(Seed::from_proto).transpose()?,
         })
     }
 }

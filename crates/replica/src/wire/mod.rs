@@ -6,6 +6,7 @@
 mod admin;
 mod check;
 mod client;
+mod heritage;
 mod list;
 mod log;
 mod membership;
@@ -117,4 +118,5 @@ macro_rules! impl_wire {
 
 impl_wire!(Packet, Request, Response, Status);
 impl_wire!(Record, SnapshotHeader, Entry, HardState, Identity, Snapshot, LogPosition);
+impl_wire!(crate::rescue::BackupLabel);
 impl_wire!(SessionState, std::sync::Arc<KeyedReply>);

@@ -2,7 +2,7 @@
 
 use super::check::{self, index, name, number, present, required};
 use super::{Convert, List, WIRE_VERSION, WireError, proto};
-use crate::{Ballot, ClusterId, Content, Packet, Report, Ticket};
+use crate::{Ballot, ClusterId, Content, Packet, Report, Seed, Ticket};
 use proto::{Empty, packet, raft};
 use regnal_clock::Time;
 use regnal_core::{Body, LogPosition, Member, Message, NodeId, Round, Run, Snapshot, Term};
@@ -37,8 +37,9 @@ fn content_to_proto(content: &Content) -> packet::Content {
     use packet::{Answer, Chunk, Content as Kind, Fetch, Forward, Greeting, Hello, Propose};
     match content {
         Content::Raft(message) => Kind::Raft(message.to_proto()),
-        Content::Hello { ticket, machine } => {
-            Kind::Hello(Hello { ticket: Some(ticket.to_proto()), machine: machine[..].into() })
+        Content::Hello { ticket, machine, seed } => {
+            let seed = seed.map(|seed| seed.to_proto());
+            Kind::Hello(Hello { ticket: Some(ticket.to_proto()), machine: machine[..].into(), seed })
         }
         Content::Greeting { ticket, report } => {
             Kind::Greeting(Greeting { ticket: ticket.map(|it| it.to_proto()), report: Some(report.to_proto().into()) })
@@ -63,9 +64,11 @@ fn content_from_proto(content: packet::Content) -> Result<Content, WireError> {
     use packet::Content as Kind;
     Ok(match content {
         Kind::Raft(message) => Content::Raft(Message::from_proto(message)?),
-        Kind::Hello(hello) => {
-            Content::Hello { ticket: required("ticket", hello.ticket)?, machine: name(hello.machine)? }
-        }
+        Kind::Hello(hello) => Content::Hello {
+            ticket: required("ticket", hello.ticket)?,
+            machine: name(hello.machine)?,
+            seed: hello.seed.map(Seed::from_proto).transpose()?,
+        },
         Kind::Greeting(greeting) => Content::Greeting {
             ticket: greeting.ticket.map(Ticket::from_proto).transpose()?,
             report: Report::from_proto(*present("report of a greeting", greeting.report)?)?.into(),
@@ -170,7 +173,7 @@ impl Convert for Report {
     type Proto = proto::Report;
 
     fn to_proto(&self) -> Self::Proto {
-        use proto::report::{Belonging, Kind};
+        use proto::report::{Belonging, Kind, OtherSeed};
         let kind = match self {
             Report::Empty(promise) => Kind::Empty(promise.to_proto()),
             Report::Member { charter, members } => {
@@ -180,12 +183,13 @@ impl Convert for Report {
             Report::Retired => Kind::Retired(Empty {}),
             Report::NameTaken => Kind::NameTaken(Empty {}),
             Report::NameUnknown => Kind::NameUnknown(Empty {}),
+            Report::OtherSeed(seed) => Kind::OtherSeed(OtherSeed { seed: seed.map(|seed| seed.to_proto()) }),
         };
         proto::Report { kind: Some(kind) }
     }
 
     fn from_proto(report: Self::Proto) -> Result<Self, WireError> {
-        use proto::report::{Belonging, Kind};
+        use proto::report::{Belonging, Kind, OtherSeed};
         Ok(match present("kind of a report", report.kind)? {
             Kind::Empty(promise) => Report::Empty(Convert::from_proto(promise)?),
             Kind::Member(Belonging { charter, members }) => {
@@ -195,6 +199,7 @@ impl Convert for Report {
             Kind::Retired(_) => Report::Retired,
             Kind::NameTaken(_) => Report::NameTaken,
             Kind::NameUnknown(_) => Report::NameUnknown,
+            Kind::OtherSeed(OtherSeed { seed }) => Report::OtherSeed(seed.map(Seed::from_proto).transpose()?),
         })
     }
 }

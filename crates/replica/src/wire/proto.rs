@@ -103,6 +103,50 @@ pub struct Charter {
     pub founded_at: u64,
     #[prost(message, optional, tag = "4")]
     pub proposal: ::core::option::Option<Proposal>,
+    #[prost(message, optional, tag = "5")]
+    pub heritage: ::core::option::Option<Heritage>,
+}
+/// What a restored or recovered cluster took over.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Heritage {
+    /// The backup that all its founders held.
+    #[prost(message, optional, tag = "1")]
+    pub seed: ::core::option::Option<Seed>,
+    /// Oldest first.
+    #[prost(message, optional, tag = "2")]
+    pub eras: ::core::option::Option<crate::wire::list::named::Eras>,
+}
+/// Tells one backup from another.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Seed {
+    #[prost(fixed64, tag = "1")]
+    pub cluster: u64,
+    #[prost(uint64, tag = "2")]
+    pub epoch: u64,
+    #[prost(message, optional, tag = "3")]
+    pub last: ::core::option::Option<LogPosition>,
+    /// The CRC32C of the snapshot in it.
+    #[prost(fixed32, tag = "4")]
+    pub checksum: u32,
+}
+/// A stretch of the log that an earlier cluster wrote.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Era {
+    #[prost(uint64, tag = "1")]
+    pub epoch: u64,
+    #[prost(uint64, tag = "2")]
+    pub last: u64,
+}
+/// Where and when a backup was taken.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct BackupLabel {
+    #[prost(fixed64, tag = "1")]
+    pub cluster: u64,
+    #[prost(uint64, tag = "2")]
+    pub epoch: u64,
+    /// Microseconds since the Unix epoch.
+    #[prost(fixed64, tag = "3")]
+    pub taken_at: u64,
 }
 /// Whose store this is.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -116,6 +160,9 @@ pub struct Identity {
     pub name: ::prost::alloc::string::String,
     #[prost(string, tag = "4")]
     pub machine: ::prost::alloc::string::String,
+    /// The backup that it was filled from.
+    #[prost(message, optional, tag = "9")]
+    pub seed: ::core::option::Option<Seed>,
     #[prost(oneof = "identity::Allegiance", tags = "5, 6, 7, 8")]
     pub allegiance: ::core::option::Option<identity::Allegiance>,
 }
@@ -477,6 +524,17 @@ pub mod cause {
         Compacted(u64),
     }
 }
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct BackupChunk {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub data: ::prost::bytes::Bytes,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SnapshotTaken {
+    /// The last entry that the saved state covers.
+    #[prost(uint64, tag = "1")]
+    pub index: u64,
+}
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ChangeRequest {
     /// They happen together.
@@ -630,6 +688,9 @@ pub mod packet {
         pub ticket: ::core::option::Option<super::Ticket>,
         #[prost(string, tag = "2")]
         pub machine: ::prost::alloc::string::String,
+        /// The backup that a node with no cluster holds.
+        #[prost(message, optional, tag = "3")]
+        pub seed: ::core::option::Option<super::Seed>,
     }
     #[derive(Clone, PartialEq, ::prost::Message)]
     pub struct Greeting {
@@ -788,7 +849,7 @@ pub struct Ticket {
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Report {
-    #[prost(oneof = "report::Kind", tags = "1, 2, 3, 4, 5, 6")]
+    #[prost(oneof = "report::Kind", tags = "1, 2, 3, 4, 5, 6, 7")]
     pub kind: ::core::option::Option<report::Kind>,
 }
 /// Nested message and enum types in `Report`.
@@ -799,6 +860,11 @@ pub mod report {
         pub charter: ::core::option::Option<super::Charter>,
         #[prost(message, optional, tag = "2")]
         pub members: ::core::option::Option<crate::wire::list::named::Members>,
+    }
+    #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct OtherSeed {
+        #[prost(message, optional, tag = "1")]
+        pub seed: ::core::option::Option<super::Seed>,
     }
     #[derive(Clone, PartialEq, ::prost::Oneof)]
     pub enum Kind {
@@ -814,6 +880,8 @@ pub mod report {
         NameTaken(super::Empty),
         #[prost(message, tag = "6")]
         NameUnknown(super::Empty),
+        #[prost(message, tag = "7")]
+        OtherSeed(OtherSeed),
     }
 }
 /// Anything that a node passes on to its leader.

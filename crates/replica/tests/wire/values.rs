@@ -3,18 +3,31 @@
 use bytes::Bytes;
 use regnal_clock::Time;
 use regnal_core::*;
-use regnal_replica::{Role, Status, *};
+use regnal_replica::{Role, Status, wire::Wire, *};
 use std::{sync::Arc, time::Duration};
 
-pub(crate) struct Values(pub(crate) fastrand::Rng);
+pub(crate) struct Values(pub(crate) fastrand::Rng, pub(crate) Familiar);
+
+/// What a live cluster would recognise. Values are mostly made of these, if there are any, and are then
+/// valid only if they survive encoding.
+#[derive(Default)]
+pub(crate) struct Familiar {
+    pub(crate) members: Vec<Member>,
+    pub(crate) numbers: Vec<u64>,
+}
 
 impl Values {
     pub(crate) fn seeded(seed: u64) -> Values {
-        Values(fastrand::Rng::with_seed(seed))
+        Values(fastrand::Rng::with_seed(seed), Familiar::default())
     }
 
     /// Of any length, and often zero, which the encoding leaves out.
     fn number(&mut self) -> u64 {
+        if let Some(&known) = self.0.choice(&self.1.numbers) {
+            let edges = [0, 1 << 32, Index::LIMIT.0 / 2, Index::LIMIT.0, u64::MAX];
+            let near = if self.0.u8(..16) == 0 { edges[self.0.usize(..5)] } else { known };
+            return near.saturating_add_signed([0, 0, 0, 0, 1, -1][self.0.usize(..6)]);
+        }
         if self.0.u8(..4) == 0 { 0 } else { self.0.u64(..) >> self.0.u32(3..64) }
     }
 
@@ -31,12 +44,13 @@ impl Values {
     }
 
     fn bytes(&mut self) -> Bytes {
-        let length = self.0.choice([0, 1, 5, 200]).unwrap();
+        let length = self.0.choice(if self.1.members.is_empty() { [0, 1, 5, 200] } else { [0, 1, 1, 1] }).unwrap();
         (0..length).map(|_| self.0.u8(..)).collect()
     }
 
     fn name(&mut self) -> Arc<str> {
-        format!("é{}", self.0.u64(..)).into()
+        let known = self.0.choice(&self.1.members).map(|member| member.name.clone());
+        known.unwrap_or_else(|| format!("é{}", self.0.u64(..)).into())
     }
 
     fn batch(&mut self) -> Batch {
@@ -48,7 +62,8 @@ impl Values {
     }
 
     pub(crate) fn member(&mut self) -> Member {
-        Member { id: NodeId(self.0.u64(..)), name: self.name(), address: self.name() }
+        let known = self.0.choice(&self.1.members).filter(|_| self.0.u8(..4) > 0).cloned();
+        known.unwrap_or_else(|| Member { id: NodeId(self.0.u64(..)), name: self.name(), address: self.name() })
     }
 
     pub(crate) fn membership(&mut self) -> Membership {
@@ -71,8 +86,9 @@ impl Values {
     }
 
     pub(crate) fn entry(&mut self) -> Entry {
-        let payload = match self.0.u8(..3) {
+        let payload = match self.0.u8(..8) {
             0 => Payload::Blank,
+            2..6 => Payload::Data(self.record().encode()),
             1 => Payload::Data(self.bytes()),
             _ => Payload::Membership(self.membership().into()),
         };
@@ -80,7 +96,9 @@ impl Values {
     }
 
     fn run(&mut self) -> Run {
-        let anchor = self.position();
+        let LogPosition { term, index } = self.position();
+        let anchor =
+            LogPosition { term: Term(term.0.min(u64::MAX - 4)), index: Index(index.0.min(Index::LIMIT.0 - 4)) };
         let mut position = anchor;
         let entries = self.list(|values| {
             position = LogPosition { term: Term(position.term.0 + values.0.u64(..2)), index: position.index.next() };
@@ -107,7 +125,14 @@ impl Values {
 
     fn charter(&mut self) -> Charter {
         let (id, epoch) = (ClusterId(self.number()), Epoch(self.number()));
-        Charter { id, epoch, founded_at: LoggedTime(self.number()), proposal: self.proposal() }
+        let eras = self.list(|values| Era { epoch: Epoch(values.number()), last: values.index() });
+        let heritage = Heritage { seed: self.maybe(Self::seed), eras };
+        Charter { id, epoch, founded_at: LoggedTime(self.number()), proposal: self.proposal(), heritage }
+    }
+
+    fn seed(&mut self) -> Seed {
+        let (cluster, epoch) = (ClusterId(self.number()), Epoch(self.number()));
+        Seed { cluster, epoch, last: self.position(), checksum: self.0.u32(..) }
     }
 
     pub(crate) fn identity(&mut self) -> Identity {
@@ -117,7 +142,13 @@ impl Values {
             2 => Allegiance::Retired(self.charter()),
             _ => Allegiance::WentBack(self.charter()),
         };
-        Identity { id: NodeId(self.number()), name: self.name(), machine: self.name(), allegiance }
+        Identity {
+            id: NodeId(self.number()),
+            name: self.name(),
+            machine: self.name(),
+            allegiance,
+            seed: self.maybe(Self::seed),
+        }
     }
 
     pub(crate) fn sealed(&mut self) -> SealedBatch {
@@ -130,10 +161,10 @@ impl Values {
     fn limits(&mut self) -> SessionLimits {
         SessionLimits {
             session_lifetime: Duration::from_nanos(self.number()),
-            max_sessions: self.0.usize(..),
-            max_reply_bytes: self.0.usize(..),
+            max_sessions: self.number() as usize,
+            max_reply_bytes: self.number() as usize,
             key_lifetime: Duration::from_nanos(self.number()),
-            max_key_bytes: self.0.usize(..),
+            max_key_bytes: self.number() as usize,
         }
     }
 
@@ -263,12 +294,13 @@ impl Values {
     }
 
     fn report(&mut self) -> Report {
-        match self.0.u8(..6) {
+        match self.0.u8(..7) {
             0 => Report::Empty(self.maybe(Self::proposal)),
             1 => Report::Member { charter: self.charter(), members: self.list(Self::member) },
             2 => Report::OtherMachine(self.name()),
             3 => Report::Retired,
             4 => Report::NameTaken,
+            5 => Report::OtherSeed(self.maybe(Self::seed)),
             _ => Report::NameUnknown,
         }
     }
@@ -279,7 +311,7 @@ impl Values {
 
     pub(crate) fn packet(&mut self) -> Packet {
         let content = match self.0.u8(..14) {
-            0 => Content::Hello { ticket: self.ticket(), machine: self.name() },
+            0 => Content::Hello { ticket: self.ticket(), machine: self.name(), seed: self.maybe(Self::seed) },
             1 => Content::Greeting { ticket: self.maybe(Self::ticket), report: self.report().into() },
             2 => Content::Propose { proposal: self.proposal(), replaces: Ballot(self.number()) },
             3 => Content::Forward { term: Term(self.number()), ticket: self.ticket(), request: self.request() },

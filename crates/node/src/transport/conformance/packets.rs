@@ -53,10 +53,16 @@ pub(super) fn describe(packet: &Packet) -> String {
 
 pub(super) fn every_kind(from: &str) -> Vec<Packet> {
     let proposal = Proposal { ballot: Ballot(2), founders: vec![member(from)] };
-    let charter = Charter { id: ClusterId(9), epoch: Epoch(4), founded_at: LoggedTime(1 << 60), proposal };
+    let charter = Charter {
+        id: ClusterId(9),
+        epoch: Epoch(4),
+        founded_at: LoggedTime(1 << 60),
+        proposal,
+        heritage: Default::default(),
+    };
     let contents = bodies(&charter).into_iter().map(raft).chain(others(&charter));
     let mut packets: Vec<_> = contents.zip(1..).map(|(content, stamp)| packet(from, stamp, content)).collect();
-    let hello = Content::Hello { ticket: Ticket::default(), machine: "machine".into() };
+    let hello = Content::Hello { ticket: Ticket::default(), machine: "machine".into(), seed: None };
     packets.push(Packet { cluster: None, to: None, ..packet(from, 0, hello) });
     packets.push(bulk(from, u64::MAX, (0..=255).collect()));
     packets

@@ -80,6 +80,11 @@ impl Archive {
         self.durable
     }
 
+    /// Saves the state soon, unless it is durable up to `index` already.
+    pub(super) fn save_through(&mut self, index: Index) {
+        self.total_at_save.take_if(|_| self.durable < index);
+    }
+
     pub(super) fn new_file(&mut self) -> FileNumber {
         self.last_file.0 += 1;
         self.last_file

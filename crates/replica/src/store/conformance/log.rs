@@ -105,11 +105,12 @@ fn starting(start: LogStart, mut write: Write) -> Write {
 
 pub(super) fn identity(variety: u64) -> Identity {
     let proposal = Proposal { ballot: Ballot(variety), founders: members().collect() };
+    let (id, heritage) = (ClusterId(7), Default::default());
     let allegiance = match variety % 2 {
-        0 => Allegiance::Member(Charter { id: ClusterId(7), epoch: Epoch(1), founded_at: LoggedTime(9), proposal }),
+        0 => Allegiance::Member(Charter { id, epoch: Epoch(1), founded_at: LoggedTime(9), proposal, heritage }),
         _ => Allegiance::Empty(Some(proposal)),
     };
-    Identity { id: NodeId(1), name: "n1".into(), machine: "conformance".into(), allegiance }
+    Identity { id: NodeId(1), name: "n1".into(), machine: "conformance".into(), allegiance, seed: None }
 }
 
 pub(super) fn snapshot(last: LogPosition) -> Snapshot {
