@@ -53,20 +53,26 @@ impl Lock {
     }
 
     /// Waits until it holds the lock, with most of its lease left. If it lapses meanwhile, it joins the queue again.
+    /// It fails with [`LockError::Lapsed`] if the lease is too short for how long calls take.
     pub async fn granted(&mut self) -> Result<Guard, LockError> {
-        let (mut pause, mut has_lapsed) = (FIRST_PAUSE, false);
-        while !self.is_granted || self.renewed_at.elapsed() >= self.lease / 3 {
+        let (mut pause, mut was_late) = (FIRST_PAUSE, false);
+        while !self.is_granted || self.is_due() {
             if self.renewed_at.elapsed() < LONGEST_WATCH.min(self.lease / 3) && !self.is_first().await? {
                 sleep(pause).await;
                 pause = LONGEST_PAUSE.min(pause * 2);
                 continue;
             }
-            match self.renew().await {
-                // Twice running, the lease must be too short for this cluster.
-                Err(LockError::Lapsed) if !std::mem::replace(&mut has_lapsed, true) => {
-                    self.send(Command::Join(self.guard.lock.clone(), self.lease)).await?;
-                }
-                renewed => has_lapsed = renewed.map(|()| false)?,
+            let has_lapsed = match self.renew().await {
+                Err(LockError::Lapsed) => true,
+                renewed => renewed.map(|()| false)?,
+            };
+            // A holder whose renewals all come back late would go on renewing, and keep the lock from everyone.
+            let is_late = has_lapsed || (self.is_granted && self.is_due());
+            if std::mem::replace(&mut was_late, is_late) && is_late {
+                return Err(LockError::Lapsed);
+            }
+            if has_lapsed {
+                self.send(Command::Join(self.guard.lock.clone(), self.lease)).await?;
             }
         }
         Ok(self.guard.clone())
@@ -98,6 +104,10 @@ impl Lock {
             Ok(Outcome::Done) => Ok(()),
             _ => Err(LockError::Lapsed),
         }
+    }
+
+    fn is_due(&self) -> bool {
+        self.renewed_at.elapsed() >= self.lease / 3
     }
 
     async fn is_first(&self) -> Result<bool, LockError> {

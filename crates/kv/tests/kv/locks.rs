@@ -2,8 +2,9 @@ use crate::support::{PATIENCE, Running, call, client, cluster, patiently, spawn}
 use nix::sys::signal::Signal;
 use regnal::{Position, Start};
 use regnal_counter::Processes;
-use regnal_kv::{Command, Lock, Outcome};
-use std::time::Duration;
+use regnal_kv::{Command, Lock, LockError, Outcome};
+use std::task::{Context, Poll, Waker};
+use std::{pin::pin, time::Duration};
 
 /// Starts `lock door`, and waits until its claim is queued.
 async fn queue_up(nodes: &Processes, arguments: &[&str]) -> Running {
@@ -106,4 +107,22 @@ async fn a_lock_that_is_kept_outlasts_its_lease_and_a_waiter_that_lapsed_joins_a
     assert_eq!(client.write(Command::put("k", "v").guarded(guard.clone())).await, Ok(Ok(Outcome::Done)));
     lock.release().await.unwrap();
     assert!(patiently(waiter.granted()).await.unwrap().token.index.0 > guard.token.index.0 + 2);
+}
+
+#[tokio::test]
+async fn a_holder_whose_renewals_all_come_back_late_gives_up() {
+    let nodes = cluster(&["a"]).await;
+    let lease = Duration::from_millis(1500);
+    let mut lock = Lock::join(&client(&nodes.peers()), "door", lease).await.unwrap();
+    let mut granted = pin!(lock.granted());
+    // As on a slow network: each reply is seen too late to leave most of the lease, and in time to renew it.
+    let slowly = async {
+        loop {
+            tokio::time::sleep(lease / 3).await;
+            if let Poll::Ready(result) = granted.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                break result;
+            }
+        }
+    };
+    assert_eq!(patiently(slowly).await, Err(LockError::Lapsed));
 }
