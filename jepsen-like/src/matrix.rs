@@ -4,7 +4,7 @@ use crate::settings::{Faults, NetworkKind, fresh_seed, parse_time, spelled};
 use crate::verdict::{Figures, Mark, Summary};
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
-use regnal::cli::{self, Failure};
+use regnal::{StopSignals, cli, cli::Failure};
 use std::{fs, path::PathBuf, time::Duration};
 use tokio::process::Command;
 
@@ -45,7 +45,12 @@ pub(crate) async fn run(options: &Options, workloads: &[&str]) -> Result<(), Fai
     let cells = cells(options, workloads);
     let mut runs = stream::iter(&cells).map(|cell| run_cell(options, cell)).buffer_unordered(options.jobs.into());
     let (mut totals, mut marks) = (Figures::default(), Vec::new());
-    while let Some(result) = runs.next().await {
+    let mut signals = StopSignals::catch()?;
+    // Returning kills the runs that are under way.
+    while let Some(result) = tokio::select! {
+        result = runs.next() => result,
+        () = signals.next() => return Err(Failure::Unknown("it was interrupted".into())),
+    } {
         let (summary, out) = result.map_err(|error| Failure::new(format!("{error:#}")))?;
         totals.add(&summary.figures);
         marks.push(summary.mark);

@@ -1,7 +1,7 @@
 //! One run, from an empty folder to a verdict.
 
 use crate::cluster::{Cluster, Slot};
-use crate::nemesis::Nemesis;
+use crate::nemesis::{Nemesis, Stalled};
 use crate::recorder::Recorder;
 use crate::verdict::{self, Evidence, Mark, Summary};
 use crate::workload::{self, History, Pace, Worker};
@@ -123,16 +123,18 @@ async fn exercise<W: Workload>(
         }
     };
     let strike = async {
-        let result = nemesis.run(settings).await;
+        nemesis.run(settings).await?;
         is_over.send_replace(true);
-        result
+        sleep(settings.patience).await;
+        Err(Stalled("after the last heal, an operation never ended".into()).into())
     };
     let observe = async {
         join_all(clients.iter().map(|client| workload.observe(client))).await;
         pending::<()>().await;
     };
     tokio::select! {
-        (result, _) = async { tokio::join!(strike, join_all(workers.iter_mut().map(work))) } => result?,
+        _ = join_all(workers.iter_mut().map(work)) => {}
+        failure = strike => return failure,
         () = observe => unreachable!("it never ends"),
     }
     timeout(settings.patience, workload.finish(&mut workers[0])).await.context("the last reads got no answer")?;
@@ -143,7 +145,7 @@ async fn exercise<W: Workload>(
 async fn probe<W: Workload>(address: String) -> bool {
     // A call may take longer than a worker's, since what counts here is only that it ends.
     let client = Client::<W::Machine>::new(&address).expect("the harness made the address");
-    client.with_timeout(Duration::from_secs(2)).write(W::idle_command()).await.is_ok()
+    client.write(W::idle_command()).await.is_ok()
 }
 
 /// Asks again while they differ, since a node may lag, and a write of unknown outcome may land late.

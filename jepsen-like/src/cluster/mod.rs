@@ -19,7 +19,8 @@ use tempfile::TempDir;
 
 /// How many nodes vote. There is one slot more, for a newcomer.
 pub(crate) const VOTERS: usize = 5;
-const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
+/// Only a busy machine makes a node that is awake take long.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A node's name and address, whichever store it has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

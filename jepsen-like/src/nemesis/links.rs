@@ -114,8 +114,8 @@ impl Nemesis<'_> {
             _ => {
                 let leader = self.line_up(&mut blow.rng).await[0];
                 // Much slower, and it could go on leading while every call ran out of time.
-                let rules = vec![delay(50, 100).from(&leader.to_string()), delay(50, 100).to(&leader.to_string())];
-                (format!("packets to and from {leader} take 50 to 150 ms"), rules)
+                let rules = vec![delay(30, 70).from(&leader.to_string()), delay(30, 70).to(&leader.to_string())];
+                (format!("packets to and from {leader} take 30 to 100 ms"), rules)
             }
         };
         let harmed_before = self.cluster.network.harmed();

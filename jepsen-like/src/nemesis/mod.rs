@@ -21,6 +21,8 @@ use schedule::{Blow, Round, Schedule};
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
+/// Long enough that there is something to lose, and that each store has synced its mark.
+const FIRST_CALM: Duration = Duration::from_millis(1500);
 /// How soon a node that has stopped is noticed.
 const TEND_PERIOD: Duration = Duration::from_millis(50);
 
@@ -51,7 +53,7 @@ impl<'a> Nemesis<'a> {
     /// Leaves the cluster whole.
     pub(crate) async fn run(&mut self, settings: &Settings) -> Result<()> {
         let (mut schedule, end) = (Schedule::new(&settings.faults, settings.seed), Instant::now() + settings.time);
-        self.wait(Duration::from_millis(500)).await?;
+        self.wait(FIRST_CALM).await?;
         while Instant::now() < end || !schedule.has_tried_all() {
             self.play(schedule.next_round()).await?;
         }

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 /// The cluster did not do in time what it promises.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Stalled(pub(super) String);
+pub(crate) struct Stalled(pub(crate) String);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Goal {

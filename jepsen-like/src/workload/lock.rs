@@ -8,11 +8,11 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 const LOCKS: usize = 10;
-const LEASE: Duration = Duration::from_secs(1);
+const LEASE: Duration = Duration::from_millis(1500);
 /// Between a holder's read and its write.
 const WORK: Duration = Duration::from_millis(2);
 /// One holder in `PAUSE_ODDS` takes this long instead, as in a garbage collection, and does not know.
-const PAUSE: Duration = Duration::from_millis(1500);
+const PAUSE: Duration = Duration::from_millis(2500);
 const PAUSE_ODDS: u32 = 50;
 
 /// Each lock guards a count outside the cluster. A holder reads it, and writes it back one higher.
