@@ -2,6 +2,7 @@
 
 mod backup;
 mod can_stop;
+mod certs;
 mod inspect;
 mod member;
 mod output;
@@ -21,6 +22,8 @@ use std::{process::ExitCode, sync::Arc};
 enum Command {
     /// Shows what each endpoint is doing. It fails only if none answers
     Status(status::Arguments),
+    /// Makes certificates for mutual TLS. It overwrites nothing
+    Certs(certs::Arguments),
     /// Lists or changes the members
     #[command(subcommand)]
     Member(member::Command),
@@ -67,6 +70,7 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Recover(arguments) => rebuild::recover(arguments),
         Command::Inspect(arguments) => inspect::inspect(arguments),
         Command::Verify(arguments) => inspect::verify(arguments),
+        Command::Certs(arguments) => certs::run(arguments),
         Command::Member(command) => member::run(command).await,
         Command::Transfer { name, cluster } => {
             cluster.with_client(async |client: &Client<AnyMachine>| client.transfer_leadership(&name).await).await?;

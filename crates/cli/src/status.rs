@@ -3,7 +3,7 @@
 use crate::output::{cell, print_json, print_table};
 use crate::survey::progress;
 use regnal::cli::{self, ClientArgs, Failure};
-use regnal::grpc::{StatusError, fetch_status};
+use regnal::grpc::StatusError;
 use regnal::{Role, Status};
 use serde::Serialize;
 use std::io::{self, IsTerminal};
@@ -43,6 +43,16 @@ struct Row {
     cluster: Option<String>,
     machine: Option<String>,
     error: Option<String>,
+    peer_errors: Option<Vec<PeerError>>,
+}
+
+/// The last thing that kept a node from one of its peers.
+#[derive(Serialize)]
+struct PeerError {
+    peer: Option<String>,
+    address: String,
+    cause: String,
+    age_ms: u128,
 }
 
 pub(crate) async fn run(Arguments { json, watch, interval, cluster }: Arguments) -> Result<(), Failure> {
@@ -65,7 +75,7 @@ pub(crate) async fn run(Arguments { json, watch, interval, cluster }: Arguments)
 }
 
 async fn survey(cluster: &ClientArgs) -> Vec<Row> {
-    let asking = cluster.endpoints.iter().map(|endpoint| fetch_status(endpoint, cluster.timeout));
+    let asking = cluster.endpoints.iter().map(|endpoint| cluster.status(endpoint));
     let answers = futures_util::future::join_all(asking).await;
     let mut leaders: Vec<_> = answers.iter().flatten().filter(|status| status.role == Role::Leader).collect();
     // One that was deposed may not know it yet.
@@ -93,7 +103,14 @@ fn answered(endpoint: &str, status: &Status, leaders: &[&Status]) -> Row {
         cluster: cell(status.cluster),
         machine: Some(status.machine.to_string()),
         error: None,
+        peer_errors: Some(status.peer_errors.iter().map(|error| peer_error(status, error)).collect()),
     }
+}
+
+fn peer_error(status: &Status, regnal::PeerError { address, cause, age }: &regnal::PeerError) -> PeerError {
+    let peer =
+        status.membership.seats.iter().find(|seat| seat.member.address == *address).map(|seat| &seat.member.name);
+    PeerError { peer: cell(peer), address: address.to_string(), cause: cause.to_string(), age_ms: age.as_millis() }
 }
 
 /// A leader may still know who should be there, and how far behind it is.
@@ -118,5 +135,20 @@ fn print_for_people(rows: &[Row]) -> Result<(), Failure> {
         [endpoint, name.clone(), role, term, commit, applied, lag, cluster.clone(), error]
     };
     let headings = ["ENDPOINT", "NAME", "ROLE", "TERM", "COMMIT", "APPLIED", "LAG", "CLUSTER", "ERROR"];
-    print_table(headings, rows.iter().map(cells))
+    print_table(headings, rows.iter().map(cells))?;
+    let errors = rows.iter().flat_map(|row| row.peer_errors.iter().flatten().map(move |error| (row, error)));
+    let cells = |(row, PeerError { peer, address, cause, age_ms }): (&Row, &PeerError)| {
+        [row.name.clone(), cell(Some(peer.as_ref().unwrap_or(address))), Some(ago(age_ms / 1000)), Some(cause.clone())]
+    };
+    if errors.clone().next().is_none() {
+        return Ok(());
+    }
+    cli::print("")?;
+    print_table(["FROM", "TO", "WHEN", "LAST ERROR"], errors.map(cells))
+}
+
+/// In its largest whole unit.
+fn ago(seconds: u128) -> String {
+    let unit = [(86_400, 'd'), (3600, 'h'), (60, 'm'), (1, 's')].into_iter().find(|(size, _)| seconds >= *size);
+    unit.map_or("now".into(), |(size, letter)| format!("{}{letter} ago", seconds / size))
 }

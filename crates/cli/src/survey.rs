@@ -2,7 +2,7 @@
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use regnal::cli::{ClientArgs, Failure};
-use regnal::grpc::fetch_status;
+use regnal::grpc::{Tls, fetch_status_with};
 use regnal::{Cause, NodeId, Role, Status};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -12,7 +12,8 @@ pub(crate) const PAUSE: Duration = Duration::from_millis(50);
 
 /// The leader's status, by way of whichever endpoint leads to it first.
 pub(crate) async fn find_leader(cluster: &ClientArgs, deadline: Instant) -> Result<Status, Failure> {
-    let mut asking: FuturesUnordered<_> = cluster.endpoints.iter().map(|it| keep_asking(it, deadline)).collect();
+    let mut asking: FuturesUnordered<_> =
+        cluster.endpoints.iter().map(|it| keep_asking(it, cluster.tls(), deadline)).collect();
     let mut obstacles = Vec::new();
     while let Some(answer) = asking.next().await {
         match answer {
@@ -24,11 +25,11 @@ pub(crate) async fn find_leader(cluster: &ClientArgs, deadline: Instant) -> Resu
     Err(Failure::new(format!("no leader was found:{}", obstacles.concat())))
 }
 
-async fn keep_asking(endpoint: &str, deadline: Instant) -> Result<Status, String> {
+async fn keep_asking(endpoint: &str, tls: Option<&Tls>, deadline: Instant) -> Result<Status, String> {
     let mut obstacle = format!("{endpoint}: {}", Cause::TimedOut);
     let asking = async {
         loop {
-            match leader_by_way_of(endpoint).await {
+            match leader_by_way_of(endpoint, tls).await {
                 Ok(leader) => return leader,
                 Err(why) => obstacle = format!("{endpoint}: {why}"),
             }
@@ -39,14 +40,16 @@ async fn keep_asking(endpoint: &str, deadline: Instant) -> Result<Status, String
 }
 
 /// The caller bounds its time.
-async fn leader_by_way_of(endpoint: &str) -> Result<Status, String> {
-    let mut status = fetch_status(endpoint, Duration::MAX).await.map_err(|error| error.cause)?;
+async fn leader_by_way_of(endpoint: &str, tls: Option<&Tls>) -> Result<Status, String> {
+    let mut status = fetch_status_with(endpoint, Duration::MAX, tls).await.map_err(|error| error.cause)?;
     let is_leader = |seat: &&regnal::Seat| Some(&seat.member.name) == status.leader.as_ref();
     if status.role != Role::Leader
         && let Some(seat) = status.membership.seats.iter().find(is_leader)
     {
         let address = seat.member.address.clone();
-        status = fetch_status(&address, Duration::MAX).await.map_err(|error| format!("its leader gave {error}"))?;
+        status = fetch_status_with(&address, Duration::MAX, tls)
+            .await
+            .map_err(|error| format!("its leader gave {error}"))?;
     }
     match status.role {
         Role::Leader => Ok(status),

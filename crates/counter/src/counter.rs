@@ -38,7 +38,8 @@ impl StateMachine for Counter {
 
 /// Runs a node until Ctrl-C or SIGTERM. It founds, resumes or rejoins its cluster, as need be.
 pub async fn serve(config: Config) -> Result<(), Failure> {
-    // `services` is optional: it adds a plain gRPC API for callers that do not use `regnal::Client`.
-    let node = regnal::builder(config).services(crate::routes).start(Counter::default()).await?;
+    // `services` and `reflect` are optional: they add a plain gRPC API for callers that do not use `regnal::Client`.
+    let builder = regnal::builder(config).services(crate::routes).reflect(crate::DESCRIPTORS);
+    let node = builder.start(Counter::default()).await?;
     Ok(regnal::run_until_signal(&node).await?)
 }

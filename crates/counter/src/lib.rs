@@ -10,4 +10,4 @@ pub mod v1;
 
 pub use counter::{Counter, Overflow, serve};
 pub use processes::{Processes, wait_until};
-pub use service::routes;
+pub use service::{DESCRIPTORS, routes};

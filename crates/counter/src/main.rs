@@ -3,8 +3,8 @@
 mod demo;
 
 use clap::Parser;
-use regnal::cli::{self, ClientArgs, Failure};
-use regnal::{Client, Config};
+use regnal::Client;
+use regnal::cli::{self, ClientArgs, Failure, ServeArgs};
 use regnal_counter::Counter;
 use std::process::ExitCode;
 
@@ -16,7 +16,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version, after_help = cli::EXIT_STATUSES)]
 enum Command {
     /// Runs a node until Ctrl-C or SIGTERM
-    Serve(Box<Config>),
+    Serve(Box<ServeArgs>),
     /// Adds to the total, and prints it
     Add {
         /// What to add, which may be negative
@@ -40,7 +40,7 @@ fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<(), Failure> {
     match command {
-        Command::Serve(config) => regnal_counter::serve(*config).await,
+        Command::Serve(flags) => regnal_counter::serve(flags.prepare()?).await,
         Command::Add { delta, request_key, cluster } => {
             let add = async |client: &Client<Counter>| match request_key {
                 Some(key) => client.write_keyed(key.as_bytes(), delta).await,

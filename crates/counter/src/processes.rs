@@ -75,6 +75,11 @@ impl Processes {
         &self.nodes[name].address
     }
 
+    /// The id of a node's process, while it runs.
+    pub fn process_id(&self, name: &str) -> Option<u32> {
+        self.nodes[name].child.as_ref().map(Child::id)
+    }
+
     /// The peer list, which also serves as a list of endpoints.
     pub fn peers(&self) -> String {
         self.nodes.iter().map(|(name, slot)| format!("{name}={}", slot.address)).collect::<Vec<_>>().join(",")

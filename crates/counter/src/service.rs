@@ -6,6 +6,9 @@ use regnal::Node;
 use regnal::grpc::{Routes, read_error_status, write_error_status};
 use tonic::{Request, Response, Status};
 
+/// Describes `counter.v1` to tools that use reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!("descriptors.bin");
+
 /// The `counter.v1` service, on `node`.
 pub fn routes(node: &Node<Counter>) -> Routes {
     Routes::new(counter_server::CounterServer::new(Service(node.clone())))

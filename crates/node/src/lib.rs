@@ -8,6 +8,7 @@ mod error;
 mod leadership;
 mod node;
 mod raw;
+mod reception;
 pub mod testing;
 pub mod transport;
 

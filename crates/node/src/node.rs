@@ -1,5 +1,6 @@
 use crate::calls::{self, CallLimits, Caller};
 use crate::driver::{self, Event, Mailbox, Parts, Workers};
+use crate::reception::Reception;
 use crate::transport::Transport;
 use crate::{Backup, Clock, RawNode, ReadError, Start, Subscription, WriteError};
 use regnal_core::{Index, Moment};
@@ -39,12 +40,14 @@ impl<M: Interface + Machine> Node<M> {
             max_command_bytes: tuning.max_command_bytes,
             max_pending_bytes: tuning.max_pending_bytes,
         });
-        let mut transport = Box::new(transport);
-        transport.start(mailbox.clone());
         let ((status_sender, status), (result_sender, result)) =
             (watch::channel(replica.status()), watch::channel(None));
+        let reception = Arc::new(Reception::new(mailbox.clone(), status.clone()));
+        let mut transport = Box::new(transport);
+        transport.start(reception.clone());
         let raw = RawNode {
             mailbox: mailbox.clone(),
+            reception,
             backups: Semaphore::new(1).into(),
             spec,
             max_command_bytes: tuning.max_command_bytes,
@@ -68,8 +71,9 @@ async fn open(
     let wall = crate::clock::wall();
     let opening = tokio::task::spawn_blocking(move || {
         let mut applier = Applier::new(machine, store.snapshots());
+        let name = config.me().name.clone();
         let replica = Replica::start(config, &mut *store, &mut applier, Entropy { seed, wall }, Moment(0))?;
-        Ok((replica, Workers::start(mailbox, store, applier)?))
+        Ok((replica, Workers::start(&name, mailbox, store, applier)?))
     });
     opening.await.map_err(|error| Fault::Interrupted(error.to_string()))?
 }

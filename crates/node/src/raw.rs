@@ -1,4 +1,5 @@
 use crate::driver::{Event, Mailbox};
+use crate::reception::Reception;
 use regnal_replica::machine::Spec;
 use regnal_replica::{Cause, Fault, Request, Response, Status};
 use std::sync::Arc;
@@ -11,6 +12,7 @@ pub struct RawNode {
     pub(crate) mailbox: Arc<Mailbox>,
     /// Has one permit, for the backup under way.
     pub(crate) backups: Arc<Semaphore>,
+    pub(crate) reception: Arc<Reception>,
     pub(crate) spec: Spec,
     pub(crate) max_command_bytes: usize,
     pub(crate) status: watch::Receiver<Status>,
@@ -43,7 +45,8 @@ impl RawNode {
     pub async fn status(&self) -> Status {
         let (sender, receiver) = oneshot::channel();
         self.mailbox.post(Event::Status(sender));
-        receiver.await.unwrap_or_else(|_| self.status.borrow().clone())
+        let status = receiver.await.unwrap_or_else(|_| self.status.borrow().clone());
+        Status { peer_errors: self.reception.peer_errors(), ..status }
     }
 
     /// Its status, which is sent on each change of role, term, leader or membership, and soon after its

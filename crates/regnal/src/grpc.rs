@@ -1,8 +1,9 @@
 //! For services of your own on a node's port, and for tools that look at nodes.
 
 pub use regnal_grpc::{
-    BadAddress, BindError, GrpcTransport, PlainTextRefused, Routes, Security, StatusError, fetch_status,
-    read_error_status, write_error_status,
+    BadAddress, BadDescriptors, BindError, GrpcTransport, PlainTextRefused, PortLimits, Principal, Rank, Routes,
+    Security, StatusError, Tls, TlsError, TlsFiles, fetch_status, fetch_status_with, read_error_status,
+    write_error_status,
 };
 
 use crate::{ConfigError, Endpoints, Peer};

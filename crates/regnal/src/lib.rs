@@ -35,7 +35,7 @@
 //!
 //! # Features
 //!
-//! All are on by default.
+//! All but `prometheus` are on by default.
 //!
 //! | Feature | Gives | Without it |
 //! |---|---|---|
@@ -43,6 +43,7 @@
 //! | `grpc` | The transport and the remote `Client` | Pass a [`transport::Transport`] to [`Builder::transport`] |
 //! | `clap` | [`Config`] as flags and environment variables | Fill it in code, or through serde |
 //! | `cli` | The `cli` module: logging, client flags and exit statuses | |
+//! | `prometheus` | `cli::ServeArgs`, with `--metrics` | Install any recorder of the `metrics` facade |
 
 mod builder;
 #[cfg(feature = "cli")]
@@ -65,7 +66,8 @@ pub use regnal_replica::machine::{
     Snapshotter, StaleToken, StateMachine, Transaction, Whole,
 };
 pub use regnal_replica::{
-    Cause, Change, ClusterId, ConfigError, Epoch, Fault, FollowerStatus, Peers, Role, Status, Tuning, parse_name,
+    Cause, Change, ClusterId, ConfigError, Epoch, Fault, FollowerStatus, PeerError, Peers, Role, Status, Tuning,
+    parse_name,
 };
 pub use signal::{StopSignals, run_until_signal};
 

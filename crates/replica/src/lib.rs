@@ -39,4 +39,4 @@ pub use record::{KeyedReply, Record, SessionLimits, SessionState, SnapshotHeader
 pub use replica::{Caller, Effect, Entropy, Input, Replica, Usage};
 pub use request::{Cause, Change, Freshness, KeyVerdict, Request, Response, SealedBatch, Sequence, SessionId};
 pub use session::{Attempt, CallId, Operation, Session};
-pub use status::{FollowerStatus, Role, Status};
+pub use status::{FollowerStatus, MAX_CAUSE_BYTES, PeerError, Role, Status};

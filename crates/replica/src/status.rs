@@ -33,6 +33,22 @@ pub struct Status {
     pub membership: Arc<Membership>,
     /// On a leader, how the others are doing.
     pub followers: Vec<FollowerStatus>,
+    /// What last went wrong on its way to each peer, as its transport tells. A watched status has none.
+    pub peer_errors: Vec<PeerError>,
+}
+
+/// The longest [`PeerError::cause`].
+pub const MAX_CAUSE_BYTES: usize = 512;
+
+/// The last thing that went wrong on the way to a peer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PeerError {
+    /// The address that was dialled.
+    pub address: Arc<str>,
+    /// What went wrong.
+    pub cause: Arc<str>,
+    /// How long ago. While the trouble lasts, each new attempt renews it.
+    pub age: Duration,
 }
 
 /// A leader's view of another member.

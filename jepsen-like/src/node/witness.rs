@@ -68,4 +68,12 @@ impl Inbox for WitnessedInbox {
     fn link_closed(&self, peer: NodeId) {
         self.inner.link_closed(peer);
     }
+
+    fn link_failed(&self, address: &str, cause: &str) {
+        self.inner.link_failed(address, cause);
+    }
+
+    fn name_of(&self, member: NodeId) -> Option<Arc<str>> {
+        self.inner.name_of(member)
+    }
 }

@@ -1,5 +1,6 @@
 //! The `regnal` command, against nodes in this process.
 
+mod certs;
 mod member;
 mod rescue;
 mod status;

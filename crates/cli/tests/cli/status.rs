@@ -28,6 +28,13 @@ async fn status_has_an_element_for_each_endpoint_as_it_was_given() {
     let words = |line: usize| table.stdout.lines().nth(line).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(words(1).starts_with(&format!("{} a leader {} {}", given[2], leader.term, leader.commit)), "{table:?}");
     assert!(words(3).starts_with(&format!("{} c unreachable - - -", given[0])), "{table:?}");
+
+    let names_c = |error: &Value| error["peer"] == "c" && error["cause"].as_str().unwrap().contains("refused");
+    let leader_complains = async || {
+        while !cluster.run("status --json").await.json()[0]["peer_errors"].as_array().unwrap().iter().any(names_c) {}
+    };
+    tokio::time::timeout(PATIENCE, leader_complains()).await.unwrap();
+    cluster.run("status").await.printed("LAST ERROR");
 }
 
 #[tokio::test]

@@ -79,24 +79,24 @@ async fn a_port_or_folder_that_is_someone_elses_is_refused_and_nothing_is_lost()
 }
 
 #[tokio::test]
-async fn a_command_over_the_limit_or_a_full_queue_is_refused() {
-    let mut nodes = Processes::new(PROGRAM, &["a"]).unwrap();
-    nodes.start_with("a", &["--max-command-bytes", "2", "--max-pending-bytes", "2"]).unwrap();
-    nodes.leader().await.unwrap();
-    call(&nodes, &["add", "8191"]).await.printed("8191");
-    call(&nodes, &["add", "8192"]).await.failed(1, "not applied: 3 bytes is over the limit of 2");
-
+async fn a_full_queue_refuses_and_what_it_holds_is_applied() {
+    let mut nodes = Processes::new(PROGRAM, &["a", "b"]).unwrap();
+    let flags = ["--max-command-bytes", "256KiB", "--max-pending-bytes", "256KiB", "--call-timeout", "30s"];
+    nodes.start_with("a", &flags).unwrap();
+    nodes.logged("a", "listening").await.unwrap();
     let service = regnal_counter::v1::counter_client::CounterClient::connect(format!("http://{}", nodes.address("a")));
     let service = service.await.unwrap();
-    let add = |_| {
-        let mut service = service.clone();
-        async move { service.add(regnal_counter::v1::AddRequest { delta: 1, request_key: String::new() }).await }
+    let add = |number: usize| {
+        let (mut service, request_key) = (service.clone(), format!("{number:0256}"));
+        async move { service.add(regnal_counter::v1::AddRequest { delta: 1, request_key }).await }
     };
-    let outcomes = (0..200).map(add).collect::<tokio::task::JoinSet<_>>().join_all().await;
-    let refusals: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
-    assert!(!refusals.is_empty());
+    // With no cluster yet, only a refusal can end a call.
+    let mut calls: tokio::task::JoinSet<_> = (0..1200).map(add).collect();
+    let mut refusals = vec![calls.join_next().await.unwrap().unwrap().unwrap_err()];
+    nodes.start("b").unwrap();
+    refusals.extend(calls.join_all().await.into_iter().filter_map(Result::err));
     assert!(refusals.iter().all(|it| it.message() == "not applied: too many requests are waiting"), "{refusals:?}");
-    call(&nodes, &["get"]).await.printed(&(8191 + 200 - refusals.len()).to_string());
+    call(&nodes, &["get"]).await.printed(&(1200 - refusals.len()).to_string());
 }
 
 #[tokio::test]

@@ -8,15 +8,17 @@ const HEADER: &str = "// @generated from proto/counter/v1 by `REGENERATE=1 cargo
 fn the_code_matches_the_proto_file() {
     let (package, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
     let descriptors = protox::compile(["counter/v1/counter.proto"], [package.join("../../proto")]).unwrap();
+    let encoded = prost::Message::encode_to_vec(&descriptors);
     tonic_prost_build::configure()
         .emit_rerun_if_changed(false)
         .out_dir(folder.path())
         .compile_fds(descriptors)
         .unwrap();
     let code = HEADER.to_owned() + &fs::read_to_string(folder.path().join("counter.v1.rs")).unwrap();
-    let file = package.join("src/v1.rs");
-    if env::var_os("REGENERATE").is_some() {
-        fs::write(&file, &code).unwrap();
+    for (file, fresh) in [("src/v1.rs", code.into_bytes()), ("src/descriptors.bin", encoded)] {
+        if env::var_os("REGENERATE").is_some() {
+            fs::write(package.join(file), &fresh).unwrap();
+        }
+        assert!(fs::read(package.join(file)).unwrap() == fresh, "{file} is stale: run again with REGENERATE=1");
     }
-    assert!(fs::read_to_string(file).unwrap() == code, "src/v1.rs is stale: run again with REGENERATE=1");
 }

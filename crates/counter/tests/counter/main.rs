@@ -6,6 +6,7 @@ mod demo;
 mod generated;
 mod load;
 mod membership;
+mod operations;
 mod restore;
 mod service;
 mod support;

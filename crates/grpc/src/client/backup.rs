@@ -2,7 +2,7 @@
 
 use super::{ClientOptions, Endpoints};
 use crate::generated::admin_service_client::AdminServiceClient;
-use crate::net::{self, BoxError, Connection};
+use crate::net::{self, BoxError, Connection, Dialer};
 use futures_util::stream;
 use regnal_core::Index;
 use regnal_node::{BACKUP_PATIENCE, Backup, ReadError};
@@ -22,7 +22,10 @@ pub async fn fetch_backup(endpoints: &Endpoints, options: &ClientOptions) -> Res
         loop {
             for endpoint in endpoints.iter() {
                 match timeout(patience, begin_backup(endpoint, options)).await {
-                    Ok(Ok(backup)) => return backup,
+                    Ok(Ok(backup)) => return Ok(backup),
+                    Ok(Err(error)) if is_denial(&error) => {
+                        return Err(ReadError(Cause::Invalid(net::root_cause(&*error))));
+                    }
                     Ok(Err(error)) => drop(obstacles.insert(endpoint, net::root_cause(&*error))),
                     // It may only be slow, under load.
                     Err(_) => patience = patience.saturating_add(patience / 2),
@@ -34,7 +37,11 @@ pub async fn fetch_backup(endpoints: &Endpoints, options: &ClientOptions) -> Res
     timeout(options.timeout, search).await.map_err(|_| {
         let lines: String = obstacles.iter().map(|(endpoint, why)| format!("\n  {endpoint}: {why}")).collect();
         ReadError(Cause::NotReady(format!("no node could give a backup:{lines}")))
-    })
+    })?
+}
+
+fn is_denial(error: &BoxError) -> bool {
+    error.downcast_ref::<tonic::Status>().is_some_and(|status| status.code() == tonic::Code::PermissionDenied)
 }
 
 async fn begin_backup(endpoint: &str, options: &ClientOptions) -> Result<Backup, BoxError> {
@@ -60,9 +67,9 @@ pub async fn take_snapshot(endpoint: &str, options: &ClientOptions) -> Result<In
 
 async fn connect(
     endpoint: &str,
-    _options: &ClientOptions,
+    options: &ClientOptions,
 ) -> Result<(Connection, AdminServiceClient<Channel>), BoxError> {
-    let connection = net::connect(&endpoint.parse()?, &crate::Security::Insecure).await?;
+    let connection = Dialer::for_client(options.tls.as_ref()).connect(&endpoint.parse()?).await?;
     let admin = AdminServiceClient::new(connection.channel.clone());
     Ok((connection, admin))
 }

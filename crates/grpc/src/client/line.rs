@@ -2,12 +2,12 @@
 
 use crate::generated::admin_service_client::AdminServiceClient;
 use crate::generated::client_service_client::ClientServiceClient;
-use crate::net::{self, Address, Connection, MAX_MESSAGE_BYTES};
-use crate::{Security, handshake};
+use crate::handshake;
+use crate::net::{self, Address, Connection, Dialer, MAX_MESSAGE_BYTES};
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use regnal_replica::wire::proto::{self, Outcome, request::Kind};
-use regnal_replica::{Cause, ClusterId, Request, wire::Convert};
+use regnal_replica::{Cause, ClusterId, Request, Response, wire::Convert};
 use std::task::{Context, Poll};
 use std::{fmt::Display, time::Duration};
 use tokio::sync::mpsc;
@@ -30,9 +30,8 @@ pub(super) fn unreachable(address: &Address, why: impl Display) -> Cause {
 }
 
 impl Line {
-    pub(super) async fn open(address: Address, machine: &'static str) -> Result<Line, Cause> {
-        // A node that takes plain text off loopback has been told to, so its clients need not be.
-        let connection = net::connect(&address, &Security::Insecure).await;
+    pub(super) async fn open(address: Address, dialer: Dialer, machine: &'static str) -> Result<Line, Cause> {
+        let connection = dialer.connect(&address).await;
         let connection = connection.map_err(|error| unreachable(&address, net::root_cause(&*error)))?;
         let (attempts, body) = mpsc::unbounded_channel();
         let mut request = tonic::Request::new(UnboundedReceiverStream::new(body));
@@ -44,7 +43,7 @@ impl Line {
             Ok(Err(status)) if status.code() == Code::FailedPrecondition => {
                 return Err(Cause::Invalid(format!("{address}: {}", status.message())));
             }
-            Ok(Err(status)) => return Err(unreachable(&address, net::root_cause(&status))),
+            Ok(Err(status)) => return Err(unreachable(&address, dialer.explain(&status))),
             Err(_) => return Err(unreachable(&address, "it accepted the connection and did not answer")),
         };
         let cluster = handshake::cluster_of_node(response.metadata()).ok_or(Cause::NotJoined)?;
@@ -58,18 +57,18 @@ impl Line {
     }
 
     pub(super) fn send(&mut self, id: u64, request: &Request) {
-        let outcome = move |response: tonic::Response<_>| Outcome { id, response: Some(response.into_inner()) };
+        let outcome = move |result| admin_response(result).map(|response| Outcome { id, response: Some(response) });
         let admin = || AdminServiceClient::new(self.connection.channel.clone());
         match request.to_proto().kind.expect("every request has a kind") {
             // If the stream has ended, the outcomes will say so.
             Kind::Operation(operation) => drop(self.attempts.send(proto::Attempt { id, operation: Some(operation) })),
             Kind::Change(change) => {
                 let mut admin = admin();
-                self.admin_calls.push(Box::pin(async move { admin.change(change).await.map(outcome) }));
+                self.admin_calls.push(Box::pin(async move { outcome(admin.change(change).await) }));
             }
             Kind::Transfer(transfer) => {
                 let mut admin = admin();
-                self.admin_calls.push(Box::pin(async move { admin.transfer(transfer).await.map(outcome) }));
+                self.admin_calls.push(Box::pin(async move { outcome(admin.transfer(transfer).await) }));
             }
         }
     }
@@ -84,5 +83,15 @@ impl Line {
             Some(outcome) => outcome.map_err(|status| net::root_cause(&status)),
             None => Err("it closed the connection".to_owned()),
         })
+    }
+}
+
+/// A call that was turned away at the port never reached the node.
+fn admin_response(result: Result<tonic::Response<proto::Response>, Status>) -> Result<proto::Response, Status> {
+    match result {
+        Err(status) if status.code() == Code::PermissionDenied => {
+            Ok(Response::Refused(Cause::Invalid(status.message().into())).to_proto())
+        }
+        result => result.map(tonic::Response::into_inner),
     }
 }

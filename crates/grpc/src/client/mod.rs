@@ -11,9 +11,9 @@ mod status;
 pub use any_machine::AnyMachine;
 pub use backup::{fetch_backup, take_snapshot};
 pub use endpoints::Endpoints;
-pub use status::{StatusError, fetch_status};
+pub use status::{StatusError, fetch_status, fetch_status_with};
 
-use crate::BadAddress;
+use crate::{BadAddress, Tls, net::Dialer};
 use regnal_node::calls::{self, CallLimits, Caller};
 use regnal_node::{ReadError, Start, Subscription, WriteError};
 use regnal_replica::{Change, MAX_COMMAND_BYTES, machine::Interface};
@@ -30,8 +30,8 @@ pub struct Client<M> {
     finished: CancellationToken,
 }
 
-/// A client's timeouts and limits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A client's timeouts, limits and certificate.
+#[derive(Clone, Debug)]
 pub struct ClientOptions {
     /// How long a call may take. The default is 5 s.
     pub timeout: Duration,
@@ -40,6 +40,8 @@ pub struct ClientOptions {
     pub attempt_timeout: Duration,
     /// The most bytes of calls that may be under way. More are refused. The default is 64 MiB.
     pub max_pending_bytes: usize,
+    /// For nodes that use TLS. The default is plain text.
+    pub tls: Option<Tls>,
 }
 
 impl Default for ClientOptions {
@@ -48,6 +50,7 @@ impl Default for ClientOptions {
             timeout: Duration::from_secs(5),
             attempt_timeout: Duration::from_secs(1),
             max_pending_bytes: 64 << 20,
+            tls: None,
         }
     }
 }
@@ -61,9 +64,9 @@ impl<M: Interface> Client<M> {
         Ok(Client::with_options(endpoints.parse()?, ClientOptions::default()))
     }
 
-    /// Like [`new`](Self::new), with other timeouts and limits.
+    /// Like [`new`](Self::new), with TLS, or other timeouts and limits.
     pub fn with_options(endpoints: Endpoints, options: ClientOptions) -> Client<M> {
-        let ClientOptions { timeout, attempt_timeout, max_pending_bytes } = options;
+        let ClientOptions { timeout, attempt_timeout, max_pending_bytes, tls } = options;
         let (caller, dispatcher) = calls::pair(CallLimits {
             call_timeout: timeout,
             attempt_timeout: attempt_timeout.min(timeout / 2).max(Duration::from_millis(1)),
@@ -71,7 +74,9 @@ impl<M: Interface> Client<M> {
             max_command_bytes: MAX_COMMAND_BYTES,
             max_pending_bytes,
         });
-        let routes = endpoints.into_addresses().map(|address| Route::new(address, M::MACHINE)).collect();
+        let dialer = Dialer::for_client(tls.as_ref());
+        let routes =
+            endpoints.into_addresses().map(|address| Route::new(address, dialer.clone(), M::MACHINE)).collect();
         let finished = CancellationToken::new();
         let finish = finished.clone().drop_guard();
         tokio::spawn(async move {

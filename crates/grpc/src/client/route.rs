@@ -1,7 +1,7 @@
 //! The way to one node. It gives each attempt exactly one response, and sends none twice.
 
 use super::line::{Line, unreachable};
-use crate::net::Address;
+use crate::net::{Address, Dialer};
 use futures_util::future::BoxFuture;
 use regnal_core::Moment;
 use regnal_node::calls::Dispatcher;
@@ -15,6 +15,7 @@ const MAX_UNANSWERED_BYTES: usize = 128 << 20;
 
 pub(super) struct Route {
     address: Address,
+    dialer: Dialer,
     machine: &'static str,
     state: State,
     /// By id, with their weights.
@@ -33,9 +34,9 @@ enum State {
 }
 
 impl Route {
-    pub(super) fn new(address: Address, machine: &'static str) -> Route {
+    pub(super) fn new(address: Address, dialer: Dialer, machine: &'static str) -> Route {
         let (state, unanswered) = (State::Closed, BTreeMap::new());
-        Route { address, machine, state, unanswered, weight: 0, last_id: 0, quiet_since: Moment::default() }
+        Route { address, dialer, machine, state, unanswered, weight: 0, last_id: 0, quiet_since: Moment::default() }
     }
 
     pub(super) fn send(&mut self, attempt: Attempt, request: Request, now: Moment) -> Result<(), Cause> {
@@ -52,7 +53,7 @@ impl Route {
             State::Open(line) => line.send(self.last_id, &request),
             State::Opening(_, waiting) => waiting.push((self.last_id, request)),
             State::Closed => {
-                let opening = Box::pin(Line::open(self.address.clone(), self.machine));
+                let opening = Box::pin(Line::open(self.address.clone(), self.dialer.clone(), self.machine));
                 self.state = State::Opening(opening, vec![(self.last_id, request)]);
             }
         }

@@ -23,6 +23,11 @@ impl Address {
     pub(crate) fn as_str(&self) -> &str {
         self.0.as_str()
     }
+
+    /// Without the brackets of an IPv6 address.
+    pub(crate) fn host(&self) -> &str {
+        self.0.host().trim_matches(['[', ']'])
+    }
 }
 
 impl FromStr for Address {

@@ -1,3 +1,4 @@
+use super::Tls;
 use std::net::SocketAddr;
 
 /// How a node's connections are protected, both those it accepts and those it makes.
@@ -9,19 +10,25 @@ pub enum Security {
     Loopback,
     /// Plain text anywhere. Whoever can reach the port can read and change everything.
     Insecure,
+    /// Mutual TLS, with files from [`Tls::load_for_node`].
+    Tls(Tls),
 }
 
-/// An address is not a loopback one, and [`Security::Insecure`] was not chosen.
+/// An address is not a loopback one, and neither TLS nor [`Security::Insecure`] was chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0} is not a loopback address, and plain text there needs the `insecure` option")]
+#[error("{0} is not a loopback address, and plain text there needs the `insecure` option; better, set up TLS")]
 pub struct PlainTextRefused(pub SocketAddr);
 
 impl Security {
     pub(crate) fn permit(&self, address: SocketAddr) -> Result<(), PlainTextRefused> {
         match self {
             Security::Loopback if !address.ip().to_canonical().is_loopback() => Err(PlainTextRefused(address)),
-            Security::Loopback | Security::Insecure => Ok(()),
+            Security::Loopback | Security::Insecure | Security::Tls(_) => Ok(()),
         }
+    }
+
+    pub(crate) fn tls(&self) -> Option<&Tls> {
+        if let Security::Tls(tls) = self { Some(tls) } else { None }
     }
 }
 

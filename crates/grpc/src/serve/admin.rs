@@ -15,8 +15,7 @@ impl AdminService for Admin {
     }
 
     async fn change(&self, request: Request<proto::ChangeRequest>) -> Result<Response<proto::Response>, Status> {
-        let (_, response) = attempt(&self.0, Some(Kind::Change(request.into_inner())));
-        Ok(response.await.into())
+        Ok(attempt(&self.0, Some(Kind::Change(request.into_inner()))).await.into())
     }
 
     type BackupStream = BoxStream<'static, Result<proto::BackupChunk, Status>>;
@@ -32,8 +31,7 @@ impl AdminService for Admin {
     }
 
     async fn transfer(&self, request: Request<proto::TransferRequest>) -> Result<Response<proto::Response>, Status> {
-        let (_, response) = attempt(&self.0, Some(Kind::Transfer(request.into_inner())));
-        Ok(response.await.into())
+        Ok(attempt(&self.0, Some(Kind::Transfer(request.into_inner()))).await.into())
     }
 }
 

@@ -1,68 +1,183 @@
 //! The node's end of a client's stream.
+//!
+//! A task reads each attempt as it comes, even from a client that reads no outcomes. Left to HTTP/2's flow
+//! control, attempts would wait where no budget counts them.
 
-use super::attempt;
+use super::pace::Pace;
 use crate::generated::client_service_server::ClientService;
-use crate::handshake;
+use crate::port::{Charge, Visitor};
+use crate::{Rank, handshake};
 use futures_util::future::BoxFuture;
-use futures_util::stream::{BoxStream, FuturesUnordered, Stream, StreamExt};
+use futures_util::stream::{FuturesUnordered, Stream, StreamExt};
+use prost::Message;
 use regnal_node::RawNode;
-use regnal_replica::wire::proto::{Attempt, Outcome, request::Kind};
-use std::pin::Pin;
+use regnal_replica::wire::Convert;
+use regnal_replica::wire::proto::{Attempt, Operation, Outcome, operation, request};
+use regnal_replica::{Cause, Request, Response};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
+use std::{collections::VecDeque, pin::Pin, sync::Arc};
+use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Status, Streaming};
 
-/// A small request can have a large response, so their number needs a bound as well as their bytes.
-const MAX_ATTEMPTS: usize = 32;
-const MAX_ATTEMPT_BYTES: usize = 32 << 20;
+/// The most attempts of one stream that are with the node. The rest wait their turn.
+const MAX_UNDER_WAY: usize = 256;
+/// A small request can have a large response, so those that make one have a lower bound.
+const MAX_WORKING: usize = 32;
+/// No attempt starts while a stream's responses, unsent or expected, come to this.
+const MAX_RESPONSE_BYTES: usize = 4 << 20;
+/// What a response is expected to weigh until there have been some.
+const FIRST_GUESS_BYTES: usize = 1 << 20;
+/// What an attempt or an outcome takes up besides its weight.
+const OVERHEAD_BYTES: usize = 256;
 
 pub(super) struct Clients {
-    pub(super) node: RawNode,
-    pub(super) closing: CancellationToken,
+    node: RawNode,
+    pace: Arc<Pace>,
+    closing: CancellationToken,
 }
 
-/// Attempts are read only while outcomes are asked for, so a client that does not read is not heard.
+/// The body of the response.
 pub(super) struct Outcomes {
+    receiver: mpsc::UnboundedReceiver<Result<(Outcome, Charge), Status>>,
+    unsent: Arc<Unsent>,
+}
+
+#[derive(Default)]
+struct Unsent {
+    bytes: AtomicUsize,
+    has_shrunk: Notify,
+}
+
+/// One client's way to the node.
+struct Access {
     node: RawNode,
-    /// Until the client ends them, or the node closes.
-    attempts: Option<BoxStream<'static, Result<Attempt, Status>>>,
-    under_way: FuturesUnordered<BoxFuture<'static, (usize, Outcome)>>,
-    weight: usize,
+    pace: Arc<Pace>,
+    visitor: Visitor,
+}
+
+struct Clerk {
+    access: Arc<Access>,
+    waiting: VecDeque<(Slip, Option<Operation>)>,
+    under_way: FuturesUnordered<BoxFuture<'static, (Slip, Response)>>,
+    /// How many of those under way do more than follow history, whose pages share the node's memory.
+    working: usize,
+    expected_bytes: usize,
+    outcomes: mpsc::UnboundedSender<Result<(Outcome, Charge), Status>>,
+    unsent: Arc<Unsent>,
+}
+
+/// An attempt that is owed an outcome.
+struct Slip {
+    id: u64,
+    is_work: bool,
+    charge: Charge,
+}
+
+impl Clients {
+    pub(super) fn new(node: RawNode, closing: CancellationToken) -> Clients {
+        Clients { node, pace: Arc::default(), closing }
+    }
 }
 
 #[tonic::async_trait]
 impl ClientService for Clients {
     type AttemptsStream = Outcomes;
 
-    async fn attempts(&self, request: Request<Streaming<Attempt>>) -> Result<Response<Outcomes>, Status> {
+    async fn attempts(&self, request: tonic::Request<Streaming<Attempt>>) -> Result<tonic::Response<Outcomes>, Status> {
         let knows_machine = handshake::check_client(request.metadata(), self.node.machine())?;
-        let cluster = self.node.watch_status().borrow().cluster;
+        let ((outcomes, receiver), unsent) = (mpsc::unbounded_channel(), Arc::<Unsent>::default());
+        let visitor = Visitor::of(request.extensions()).clone();
+        let clerk = Clerk {
+            access: Arc::new(Access { node: self.node.clone(), pace: self.pace.clone(), visitor }),
+            waiting: VecDeque::new(),
+            under_way: FuturesUnordered::new(),
+            working: 0,
+            expected_bytes: FIRST_GUESS_BYTES,
+            outcomes,
+            unsent: unsent.clone(),
+        };
         let refusal = || Status::failed_precondition("a client that names no state machine cannot write or read");
         let attempts = request.into_inner().map(move |attempt| if knows_machine { attempt } else { Err(refusal()) });
-        let attempts = Some(attempts.take_until(self.closing.child_token().cancelled_owned()).boxed());
-        let outcomes = Outcomes { node: self.node.clone(), attempts, under_way: FuturesUnordered::new(), weight: 0 };
-        let mut response = Response::new(outcomes);
-        handshake::introduce_node(response.metadata_mut(), cluster);
+        tokio::spawn(clerk.run(Box::pin(attempts.take_until(self.closing.child_token().cancelled_owned()))));
+        let mut response = tonic::Response::new(Outcomes { receiver, unsent });
+        handshake::introduce_node(response.metadata_mut(), self.node.watch_status().borrow().cluster);
         Ok(response)
     }
 }
 
-impl Outcomes {
-    fn admit(&mut self, context: &mut Context<'_>) -> Result<(), Status> {
-        while self.under_way.len() < MAX_ATTEMPTS
-            && self.weight < MAX_ATTEMPT_BYTES
-            && let Some(attempts) = &mut self.attempts
-            && let Poll::Ready(next) = attempts.poll_next_unpin(context)
-        {
-            let Some(Attempt { id, operation }) = next.transpose()? else {
-                self.attempts = None;
-                break;
-            };
-            let (weight, response) = attempt(&self.node, operation.map(Kind::Operation));
-            self.weight += weight;
-            self.under_way.push(Box::pin(async move { (weight, Outcome { id, response: Some(response.await) }) }));
+impl Access {
+    async fn attempt(&self, operation: Option<Operation>, bytes: usize) -> Result<Response, Cause> {
+        use Request::{Close, Follow, Open, Read, ReadIndex, Write};
+        self.pace.pass(bytes).await;
+        let request = super::decode(operation.map(request::Kind::Operation))?;
+        // By list, so that a new kind of request is closed to clients until it is named here.
+        if !matches!(request, Open | Close(_) | Write(_) | Read { .. } | ReadIndex | Follow { .. }) {
+            self.visitor.check_rank(Rank::Admin).map_err(Cause::Invalid)?;
         }
-        Ok(())
+        Ok(self.node.attempt(request).await)
+    }
+}
+
+impl Clerk {
+    async fn run(mut self, mut attempts: impl Stream<Item = Result<Attempt, Status>> + Unpin) {
+        let outcomes = self.outcomes.clone();
+        let (mut is_open, mut client_left) = (true, std::pin::pin!(outcomes.closed()));
+        while is_open || !self.waiting.is_empty() || !self.under_way.is_empty() {
+            tokio::select! {
+                biased;
+                Some((slip, response)) = self.under_way.next() => self.finish(&slip, &response),
+                next = attempts.next(), if is_open => match next {
+                    Some(Ok(attempt)) => self.take(attempt),
+                    Some(Err(status)) => return drop(outcomes.send(Err(status))),
+                    None => is_open = false,
+                },
+                () = self.unsent.has_shrunk.notified(), if !self.waiting.is_empty() => {}
+                () = &mut client_left => return,
+            }
+            self.start_what_fits();
+            // One frame can hold thousands of attempts, and decoding them never yields.
+            tokio::task::consume_budget().await;
+        }
+    }
+
+    /// Looks no further into an attempt than it must, so that a refusal is cheap.
+    fn take(&mut self, Attempt { id, operation }: Attempt) {
+        let account = self.access.visitor.account();
+        if !account.admits_more() {
+            return self.answer(id, &Response::Refused(Cause::Overloaded));
+        }
+        let charge = account.charge(operation.as_ref().map_or(0, Message::encoded_len) + OVERHEAD_BYTES);
+        let is_work = !matches!(operation, Some(Operation { kind: Some(operation::Kind::Follow(_)) }));
+        self.waiting.push_back((Slip { id, is_work, charge }, operation));
+    }
+
+    fn start_what_fits(&mut self) {
+        while self.under_way.len() < MAX_UNDER_WAY
+            && self.working < MAX_WORKING
+            && self.working * self.expected_bytes + self.unsent.bytes.load(Relaxed) < MAX_RESPONSE_BYTES
+            && let Some((slip, operation)) = self.waiting.pop_front()
+        {
+            self.working += usize::from(slip.is_work);
+            let (access, bytes) = (self.access.clone(), slip.charge.bytes());
+            let response = async move { access.attempt(operation, bytes).await.unwrap_or_else(Response::Refused) };
+            self.under_way.push(Box::pin(async { (slip, response.await) }));
+        }
+    }
+
+    fn finish(&mut self, slip: &Slip, response: &Response) {
+        if slip.is_work {
+            self.working -= 1;
+            self.expected_bytes = response.weight().max(self.expected_bytes / 2);
+        }
+        self.answer(slip.id, response);
+    }
+
+    fn answer(&self, id: u64, response: &Response) {
+        let charge = self.access.visitor.account().charge(response.weight() + OVERHEAD_BYTES);
+        self.unsent.bytes.fetch_add(charge.bytes(), Relaxed);
+        let _ = self.outcomes.send(Ok((Outcome { id, response: Some(response.to_proto()) }, charge)));
     }
 }
 
@@ -70,14 +185,11 @@ impl Stream for Outcomes {
     type Item = Result<Outcome, Status>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.admit(context)?;
-        match ready!(self.under_way.poll_next_unpin(context)) {
-            Some((weight, outcome)) => {
-                self.weight -= weight;
-                Poll::Ready(Some(Ok(outcome)))
-            }
-            None if self.attempts.is_some() => Poll::Pending,
-            None => Poll::Ready(None),
-        }
+        let Some((outcome, charge)) = ready!(self.receiver.poll_recv(context)).transpose()? else {
+            return Poll::Ready(None);
+        };
+        self.unsent.bytes.fetch_sub(charge.bytes(), Relaxed);
+        self.unsent.has_shrunk.notify_one();
+        Poll::Ready(Some(Ok(outcome)))
     }
 }

@@ -2,6 +2,11 @@
 
 mod admin;
 mod attempts;
+mod health;
+mod pace;
+mod reflection;
+
+pub use reflection::BadDescriptors;
 
 use crate::generated::admin_service_server::AdminServiceServer;
 use crate::generated::client_service_server::ClientServiceServer;
@@ -34,38 +39,53 @@ use tonic::service::Routes;
 pub struct Services {
     routes: watch::Sender<Option<Routes>>,
     closing: CancellationToken,
+    reflection: Routes,
 }
 
 impl Services {
     pub(crate) fn new(routes: watch::Sender<Option<Routes>>, closing: CancellationToken) -> Services {
-        Services { routes, closing }
+        Services { routes, closing, reflection: reflection::routes(&[]).expect("our own descriptors can be read") }
     }
 
-    /// Serves remote clients, the admin service and `own` services until the node stops.
+    /// Describes your own services to tools that use reflection. Each item is an encoded `FileDescriptorSet`.
+    pub fn reflect(self, descriptors: &[&[u8]]) -> Result<Services, BadDescriptors> {
+        Ok(Services { reflection: reflection::routes(descriptors)?, ..self })
+    }
+
+    /// Serves remote clients, the admin service, health, reflection and `own` services until the node stops.
+    /// A health or reflection service among your own replaces the library's.
     ///
     /// A service of yours that holds a `Node` keeps it running, so stop that node with `shutdown`.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime.
     pub fn serve(self, node: &RawNode, own: Routes) {
-        let clients = ClientServiceServer::new(attempts::Clients { node: node.clone(), closing: self.closing });
-        let routes = own
+        let Services { routes, closing, reflection } = self;
+        let clients = ClientServiceServer::new(attempts::Clients::new(node.clone(), closing.clone()));
+        let (reporter, health) = tonic_health::server::health_reporter();
+        let ours = reflection
+            .add_service(health)
             .add_service(clients.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(AdminServiceServer::new(admin::Admin(node.clone())));
-        self.routes.send_replace(Some(routes.prepare()));
+        let all = Routes::from(own.into_axum_router().fallback_service(ours.prepare())).prepare();
+        let node = node.clone();
+        tokio::spawn(async move {
+            // The reporter starts out saying that all is well.
+            health::report_starting(&reporter).await;
+            routes.send_replace(Some(all));
+            health::report(node, reporter, closing).await;
+        });
     }
 }
 
-/// Hands a request to the node at once. Gives its weight, and a future of its response.
-fn attempt(
-    node: &RawNode,
-    kind: Option<proto::request::Kind>,
-) -> (usize, impl Future<Output = proto::Response> + use<>) {
-    let request = Request::from_proto(proto::Request { kind });
-    let weight = request.as_ref().map_or(0, Request::weight);
-    let attempt = request.map(|request| node.attempt(request));
-    let response = async move {
-        match attempt {
-            Ok(response) => response.await.to_proto(),
-            Err(error) => Response::Refused(Cause::Invalid(error.to_string())).to_proto(),
-        }
-    };
-    (weight, response)
+fn decode(kind: Option<proto::request::Kind>) -> Result<Request, Cause> {
+    Request::from_proto(proto::Request { kind }).map_err(|error| Cause::Invalid(error.to_string()))
+}
+
+/// Hands a request to the node, and gives its response.
+async fn attempt(node: &RawNode, kind: Option<proto::request::Kind>) -> proto::Response {
+    match decode(kind) {
+        Ok(request) => node.attempt(request).await.to_proto(),
+        Err(cause) => Response::Refused(cause).to_proto(),
+    }
 }

@@ -2,9 +2,9 @@
 
 use super::{ADDRESS_KEY, PULSE_INTERVAL};
 use crate::generated::peer_service_server::PeerService;
-use crate::net::BytesRead;
+use crate::{net::BytesRead, port::Visitor};
 use parking_lot::Mutex;
-use regnal_core::NodeId;
+use regnal_core::{Member, NodeId};
 use regnal_node::transport::Inbox;
 use regnal_replica::wire::proto::{self, Pulse};
 use regnal_replica::wire::{Convert, WireError};
@@ -34,6 +34,8 @@ struct Shared {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Source {
     node: NodeId,
+    /// Unlike the id, this is what a certificate vouches for.
+    name: Arc<str>,
     lane: Lane,
     /// A peer may know this node by two addresses, and those links must not keep ending each other.
     dialled: Option<AsciiMetadataValue>,
@@ -49,6 +51,7 @@ struct Claim {
 /// One stream. It learns its source from its first packet.
 struct Reader {
     shared: Arc<Shared>,
+    visitor: Visitor,
     lane: Lane,
     dialled: Option<AsciiMetadataValue>,
     claim: Claim,
@@ -61,12 +64,13 @@ impl Inbound {
     }
 
     fn open(&self, lane: Lane, request: Request<Streaming<proto::Packet>>) -> Response<Pulses> {
-        let (metadata, mut extensions, packets) = request.into_parts();
-        let bytes = extensions.remove::<BytesRead>().unwrap_or_default();
+        let (metadata, extensions, packets) = request.into_parts();
+        let visitor = Visitor::of(&extensions).clone();
+        let bytes = visitor.read.clone();
         let claim = Claim { number: self.0.opened.fetch_add(1, Relaxed), end: self.0.closing.child_token() };
         let end = claim.end.clone();
         let dialled = metadata.get(ADDRESS_KEY).cloned();
-        let reader = Reader { shared: self.0.clone(), lane, dialled, claim, source: None };
+        let reader = Reader { shared: self.0.clone(), visitor, lane, dialled, claim, source: None };
         let (pulses, body) = mpsc::channel(1);
         tokio::spawn(async move {
             let count = AtomicU64::new(0);
@@ -119,8 +123,9 @@ impl Reader {
             count.fetch_add(1, Relaxed);
             match Packet::from_proto(packet) {
                 Ok(packet) => {
+                    self.visitor.check_node(&packet.from.name).map_err(Status::permission_denied)?;
                     if self.source.is_none() {
-                        self.claim_source(packet.from.id);
+                        self.claim_source(&packet.from);
                     }
                     self.shared.inbox.deliver(packet);
                 }
@@ -136,8 +141,8 @@ impl Reader {
     }
 
     /// Ends the older of this stream and any other from the same source.
-    fn claim_source(&mut self, node: NodeId) {
-        let source = Source { node, lane: self.lane, dialled: self.dialled.take() };
+    fn claim_source(&mut self, from: &Member) {
+        let source = Source { node: from.id, name: from.name.clone(), lane: self.lane, dialled: self.dialled.take() };
         let mut newest = self.shared.newest.lock();
         let held = newest.entry(source.clone()).or_insert_with(|| self.claim.clone());
         if held.number < self.claim.number {

@@ -1,8 +1,9 @@
 //! The links that are in use.
 
 use super::{link::Link, queue::Queue};
-use crate::Security;
+use crate::net::Dialer;
 use regnal_core::MAX_MEMBERS;
+use regnal_node::transport::Inbox;
 use regnal_replica::{Lane, Packet};
 use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio::task::{AbortHandle, JoinSet};
@@ -15,7 +16,8 @@ const MAX_LINKS: usize = 8 * MAX_MEMBERS;
 pub(super) const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) struct Links {
-    security: Security,
+    dialer: Dialer,
+    inbox: Arc<dyn Inbox>,
     open: HashMap<(Arc<str>, Lane), Handle>,
     tasks: JoinSet<()>,
     /// How many packets have been sent: the clock by which links age.
@@ -36,8 +38,8 @@ impl Drop for Handle {
 }
 
 impl Links {
-    pub(super) fn new(security: Security) -> Links {
-        Links { security, open: HashMap::new(), tasks: JoinSet::new(), sends: 0, sends_at_last_sweep: 0 }
+    pub(super) fn new(dialer: Dialer, inbox: Arc<dyn Inbox>) -> Links {
+        Links { dialer, inbox, open: HashMap::new(), tasks: JoinSet::new(), sends: 0, sends_at_last_sweep: 0 }
     }
 
     pub(super) fn send(&mut self, address: &Arc<str>, packet: Packet, runtime: &tokio::runtime::Handle) {
@@ -55,7 +57,7 @@ impl Links {
             Lane::Bulk => BULK_QUEUE_BYTES,
         }));
         queue.push(packet);
-        let link = Link::new(address.clone(), key.1, self.security.clone(), queue.clone());
+        let link = Link::new(address.clone(), key.1, self.dialer.clone(), self.inbox.clone(), queue.clone());
         let task = self.tasks.spawn_on(tracing::Instrument::in_current_span(link.run()), runtime);
         self.open.insert(key, Handle { queue, task, last_send: self.sends });
     }

@@ -1,12 +1,14 @@
 //! Packets between nodes: one long-lived stream, on a connection of its own, for each peer and lane.
 
+mod addressee;
 mod inbound;
 mod link;
 mod links;
 mod queue;
 mod server;
 
-use crate::net::{Address, BadAddress, PlainTextRefused, Security};
+use crate::net::{Address, BadAddress, Dialer, PlainTextRefused, Security};
+use crate::port::{Gate, PortLimits};
 use crate::serve::Services;
 use links::{Links, SWEEP_INTERVAL};
 use parking_lot::Mutex;
@@ -29,11 +31,12 @@ const ADDRESS_KEY: &str = "regnal-address";
 /// The [`Transport`] over gRPC, and the server on the node's port.
 pub struct GrpcTransport {
     address: SocketAddr,
-    links: Arc<Mutex<Links>>,
+    dialer: Dialer,
+    limits: PortLimits,
     closing: CancellationToken,
     /// Until it starts.
     bound: Option<(TcpListener, watch::Sender<Option<Routes>>)>,
-    running: Option<(Server, tokio::runtime::Handle)>,
+    running: Option<(Server, Arc<Mutex<Links>>, tokio::runtime::Handle)>,
 }
 
 /// Why a node cannot listen.
@@ -81,11 +84,27 @@ impl GrpcTransport {
         security.permit(address)?;
         Ok(GrpcTransport {
             address,
-            links: Arc::new(Mutex::new(Links::new(security))),
+            dialer: Dialer::new(security),
+            limits: PortLimits::default(),
             closing: CancellationToken::new(),
             bound: Some((listener, watch::Sender::new(None))),
             running: None,
         })
+    }
+
+    /// The same transport, with other limits on its callers.
+    pub fn with_limits(self, limits: PortLimits) -> GrpcTransport {
+        GrpcTransport { limits, ..self }
+    }
+
+    /// The same transport, which asks `resolve` and not the system where a peer's `host:port` is, each time
+    /// that it connects.
+    pub fn with_resolver<F>(mut self, resolve: impl Fn(String) -> F + Send + Sync + 'static) -> GrpcTransport
+    where
+        F: Future<Output = io::Result<Vec<SocketAddr>>> + Send + 'static,
+    {
+        self.dialer.resolver = Arc::new(move |address| Box::pin(resolve(address)));
+        self
     }
 
     /// Where it listens.
@@ -106,20 +125,23 @@ impl GrpcTransport {
 impl Transport for GrpcTransport {
     fn start(&mut self, inbox: Arc<dyn Inbox>) {
         let (listener, routes) = self.bound.take().expect("a transport is started once");
-        let server = Server::start(listener, inbox, routes.subscribe(), self.closing.clone());
-        self.running = Some((server.expect("the runtime takes a listening socket"), tokio::runtime::Handle::current()));
-        tokio::spawn(self.closing.clone().run_until_cancelled_owned(sweep(Arc::downgrade(&self.links))));
+        let gate = Gate::new(self.address.port(), self.dialer.security.tls().cloned(), self.limits);
+        let server = Server::start(listener, gate, inbox.clone(), routes.subscribe(), self.closing.clone());
+        let links = Arc::new(Mutex::new(Links::new(self.dialer.clone(), inbox)));
+        tokio::spawn(self.closing.clone().run_until_cancelled_owned(sweep(Arc::downgrade(&links))));
+        let server = server.expect("the runtime takes a listening socket");
+        self.running = Some((server, links, tokio::runtime::Handle::current()));
     }
 
     fn send(&mut self, address: &Arc<str>, packet: Packet) {
-        if let Some((_, runtime)) = &self.running {
-            self.links.lock().send(address, packet, runtime);
+        if let Some((_, links, runtime)) = &self.running {
+            links.lock().send(address, packet, runtime);
         }
     }
 
     fn close(mut self: Box<Self>) -> Pin<Box<dyn Future<Output = ()> + Send>> {
-        let mut links = self.links.lock().close();
-        let Some((server, _)) = self.running.take() else { return Box::pin(async {}) };
+        let Some((server, links, _)) = self.running.take() else { return Box::pin(async {}) };
+        let mut links = links.lock().close();
         Box::pin(async move {
             let sent = async { while links.join_next().await.is_some() {} };
             let _ = tokio::time::timeout(CLOSING_GRACE, async { tokio::join!(sent, server.close()) }).await;

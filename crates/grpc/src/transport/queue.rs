@@ -103,7 +103,8 @@ impl Queue {
         Drain { queue: self.clone(), number: self.state.lock().drain }
     }
 
-    /// Ends the current drain, so that a dying connection takes nothing more.
+    /// Stops the current drain, so that its connection takes nothing more. Its stream stays open, since the
+    /// other end would take the end of it for this node's death.
     pub(super) fn end_drain(&self) {
         self.change(|state| state.drain += 1);
     }
@@ -123,7 +124,7 @@ impl Stream for Drain {
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<proto::Packet>> {
         let mut state = self.queue.state.lock();
         if state.drain != self.number {
-            return Poll::Ready(None);
+            return Poll::Pending;
         }
         let packet = state.pop();
         if packet.is_none() && !state.is_closed {

@@ -1,8 +1,9 @@
 //! The server on a node's port.
 
 use super::inbound::Inbound;
-use crate::generated::peer_service_server::{PeerServiceServer, SERVICE_NAME};
+use crate::generated::peer_service_server::PeerServiceServer;
 use crate::net::{self, Listener, MAX_MESSAGE_BYTES};
+use crate::port::{self, Admitted, Gate};
 use regnal_node::transport::Inbox;
 use std::{convert::Infallible, io, net::TcpListener, sync::Arc};
 use tokio::{sync::watch, task::JoinHandle};
@@ -24,12 +25,14 @@ pub(super) struct Server {
 impl Server {
     pub(super) fn start(
         listener: TcpListener,
+        gate: Gate,
         inbox: Arc<dyn Inbox>,
         routes: LateRoutes,
         closing: CancellationToken,
     ) -> io::Result<Server> {
         let cut = CancellationToken::new();
-        let (listener, accepted) = Listener::start(listener, cut.clone())?;
+        let (listener, accepted) = Listener::start(listener)?;
+        let accepted = gate.screen(accepted, cut.clone());
         let peers = PeerServiceServer::new(Inbound::new(inbox, closing.clone()));
         let peers = peers.max_decoding_message_size(MAX_MESSAGE_BYTES);
         let service = tower::service_fn(move |request| route(request, peers.clone(), routes.clone()));
@@ -47,16 +50,18 @@ impl Server {
 }
 
 async fn route(
-    request: http::Request<Body>,
+    mut request: http::Request<Body>,
     peers: PeerServiceServer<Inbound>,
     mut routes: LateRoutes,
 ) -> Result<http::Response<Body>, Infallible> {
-    if request.uri().path().split('/').nth(1) == Some(SERVICE_NAME) {
-        return peers.oneshot(request).await;
-    }
+    let meter = match port::admit(&mut request) {
+        Ok(Admitted::Caller(meter)) => meter,
+        Ok(Admitted::Peer) => return peers.oneshot(request).await,
+        Err(refusal) => return Ok(refusal.into_http()),
+    };
     let routes = routes.wait_for(Option::is_some).await.ok().and_then(|routes| routes.clone());
     match routes {
-        Some(routes) => routes.oneshot(request).await,
+        Some(routes) => Ok(meter.fit_response(routes.oneshot(request).await?)),
         None => Ok(Status::unimplemented("this node serves only its peers").into_http()),
     }
 }

@@ -11,11 +11,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::codegen::{Service, http};
 use tonic::{Code, Status, Streaming, body::Body, transport::Endpoint};
 
-const PATIENT: Duration = Duration::from_secs(30);
+pub(crate) const PATIENT: Duration = Duration::from_secs(30);
 
 /// Counts the bytes written to it. A query asks for padding as well, and is counted too.
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
-struct Tally(usize, std::cell::Cell<usize>);
+pub(crate) struct Tally(usize, std::cell::Cell<usize>);
 
 impl StateMachine for Tally {
     const NAME: &str = "tally";
@@ -50,7 +50,7 @@ impl Interface for Other {
 
 /// A user's service, which refuses every call in its own words.
 #[derive(Clone)]
-struct Own;
+pub(crate) struct Own;
 
 impl tonic::server::NamedService for Own {
     const NAME: &str = "own.Own";

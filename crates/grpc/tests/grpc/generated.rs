@@ -8,8 +8,8 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const HEADER: &str = "// @generated from proto/regnal/v1 by `REGENERATE=1 cargo test -p regnal-grpc generated`.\n";
 
 /// The messages that `wire::List` stands in for.
-const LISTS: &str =
-    "AppliedBatches Entries Eras Peers Members Seats Steps FollowerStatuses SessionStates KeptReplies KeyedReplies";
+const LISTS: &str = "AppliedBatches Entries Eras Peers Members Seats Steps FollowerStatuses PeerErrors \
+    SessionStates KeptReplies KeyedReplies";
 
 fn check(file: &str, services: bool, mut config: Config) {
     let root = Path::new(ROOT);
@@ -20,10 +20,22 @@ fn check(file: &str, services: bool, mut config: Config) {
     }
     config.out_dir(folder.path()).compile_fds(descriptors).unwrap();
     let code = HEADER.to_owned() + &fs::read_to_string(folder.path().join("regnal.v1.rs")).unwrap();
+    compare(file, code.as_bytes());
+}
+
+fn compare(file: &str, fresh: &[u8]) {
+    let path = Path::new(ROOT).join(file);
     if env::var_os("REGENERATE").is_some() {
-        fs::write(root.join(file), &code).unwrap();
+        fs::write(&path, fresh).unwrap();
     }
-    assert!(fs::read_to_string(root.join(file)).unwrap() == code, "{file} is stale: run again with REGENERATE=1");
+    assert!(fs::read(path).unwrap() == fresh, "{file} is stale: run again with REGENERATE=1");
+}
+
+#[test]
+fn descriptors_for_reflection_match_the_proto_files() {
+    let mut compiler = protox::Compiler::new([Path::new(ROOT).join("proto")]).unwrap();
+    compiler.include_imports(true).open_file("regnal/v1/raft.proto").unwrap();
+    compare("crates/grpc/src/descriptors.bin", &compiler.encode_file_descriptor_set());
 }
 
 #[test]

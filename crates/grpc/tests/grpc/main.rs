@@ -1,8 +1,12 @@
 //! The transport, the services and the client, over loopback.
 
 mod client;
+mod fleet;
 mod generated;
+mod pki;
+mod port;
 mod proxy;
+mod tls;
 mod transport;
 
 /// Fails a test that would otherwise wait for ever.

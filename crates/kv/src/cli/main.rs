@@ -7,8 +7,8 @@ mod write;
 use bytes::Bytes;
 use clap::Parser;
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use regnal::cli::{self, ClientArgs, Failure};
-use regnal::{Config, Position, Start};
+use regnal::cli::{self, ClientArgs, Failure, ServeArgs};
+use regnal::{Position, Start};
 use regnal_kv::{Edit, Kv};
 use std::{os::unix::ffi::OsStringExt, process::ExitCode};
 use write::{Value, WriteArgs};
@@ -21,7 +21,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version, after_help = cli::EXIT_STATUSES)]
 enum Command {
     /// Runs a node until Ctrl-C or SIGTERM
-    Serve(Box<Config>),
+    Serve(Box<ServeArgs>),
     /// Sets a value
     Put {
         #[command(flatten)]
@@ -99,8 +99,8 @@ fn main() -> ExitCode {
 /// `passed_on` gets the exit status of a command that was run under a lock.
 async fn run(command: Command, passed_on: &mut Option<ExitCode>) -> Result<(), Failure> {
     match command {
-        Command::Serve(config) => {
-            Ok(regnal::run_until_signal(&regnal::builder(*config).start(Kv::default()).await?).await?)
+        Command::Serve(flags) => {
+            Ok(regnal::run_until_signal(&regnal::builder(flags.prepare()?).start(Kv::default()).await?).await?)
         }
         Command::Put { write, value, if_absent: false } => write.run(Edit::Put(value.read()?)).await,
         Command::Put { write, value, if_absent: true } => write.run(Edit::Swap { old: None, new: value.read()? }).await,

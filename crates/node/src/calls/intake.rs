@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 /// A batch takes no more beyond this, so that large loads are pipelined.
-const FULL_BATCH_BYTES: usize = 256 << 10;
+pub const FULL_BATCH_BYTES: usize = 256 << 10;
 /// What a call counts for beyond its bytes.
 const CALL_OVERHEAD: usize = 32;
 /// The outcome of a command whose batch ended before it, because the results had grown too large.

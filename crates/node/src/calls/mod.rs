@@ -9,6 +9,7 @@ mod subscription;
 
 pub use caller::Caller;
 pub use dispatcher::Dispatcher;
+pub use intake::FULL_BATCH_BYTES;
 pub use subscription::{Applied, Start, Subscription};
 
 use intake::Intake;

@@ -1,6 +1,7 @@
 //! The one task that owns a replica. It decides nothing: it moves bytes and time.
 
 mod mailbox;
+mod meters;
 mod status;
 mod workers;
 
@@ -10,9 +11,10 @@ pub(crate) use workers::Workers;
 use crate::Clock;
 use crate::calls::Dispatcher;
 use crate::transport::Transport;
+use meters::{Meters, Stopwatch};
 use regnal_core::Moment;
 use regnal_replica::rescue::BackupLabel;
-use regnal_replica::{Attempt, Caller, Effect, Fault, Input, Replica, Response, Status};
+use regnal_replica::{Attempt, Caller, Effect, Fault, Input, Replica, Request, Response, Status};
 use status::Publisher;
 use std::task::Poll;
 use std::{collections::BTreeMap, future::poll_fn, sync::Arc, time::Duration};
@@ -36,7 +38,8 @@ pub(crate) struct Parts {
 struct Driver {
     parts: Parts,
     publisher: Publisher,
-    askers: BTreeMap<Caller, Asker>,
+    meters: Meters,
+    askers: BTreeMap<Caller, (Asker, Stopwatch)>,
     last_caller: Caller,
     drain: Drain,
     has_failed: bool,
@@ -59,10 +62,12 @@ enum Drain {
 /// Runs the node until it stops, and its store and address are free again.
 pub(crate) async fn run(parts: Parts, status: watch::Sender<Status>) -> Result<(), Fault> {
     let _closes_even_on_a_panic = CloseOnDrop(parts.mailbox.clone());
+    let meters = Meters::new(status.borrow().name.clone());
     let publisher = Publisher::new(status);
     let mut driver = Driver {
         parts,
         publisher,
+        meters,
         askers: BTreeMap::new(),
         last_caller: Caller(0),
         drain: Drain::NotAsked,
@@ -110,6 +115,7 @@ impl Driver {
     fn turn(&mut self, events: &mut Vec<Event>) -> bool {
         let now = self.parts.clock.now();
         self.parts.replica.set_time(now);
+        self.meters.set_time(now, &self.parts.replica);
         events.drain(..).for_each(|event| self.handle_event(event));
         let mut has_more = true;
         for _ in 0..ROUNDS_PER_TURN {
@@ -118,7 +124,7 @@ impl Driver {
             }
             self.parts.dispatcher.flush(now);
             while let Some((attempt, request)) = self.parts.dispatcher.poll_request() {
-                let caller = self.enrol(Asker::OwnSession(attempt));
+                let caller = self.enrol(Asker::OwnSession(attempt), &request);
                 self.parts.replica.handle(Input::CheckedRequest(caller, request));
             }
             self.drain_if_closed(now);
@@ -141,7 +147,7 @@ impl Driver {
                 self.parts.replica.handle(input);
             }
             Event::Attempt(request, sender) => {
-                let caller = self.enrol(Asker::Remote(sender));
+                let caller = self.enrol(Asker::Remote(sender), &request);
                 self.parts.replica.handle(Input::CheckedRequest(caller, request));
             }
             Event::Status(sender) => drop(sender.send(self.parts.replica.status())),
@@ -156,9 +162,9 @@ impl Driver {
         }
     }
 
-    fn enrol(&mut self, asker: Asker) -> Caller {
+    fn enrol(&mut self, asker: Asker, request: &Request) -> Caller {
         self.last_caller.0 += 1;
-        self.askers.insert(self.last_caller, asker);
+        self.askers.insert(self.last_caller, (asker, self.meters.start(request)));
         self.last_caller
     }
 
@@ -188,7 +194,9 @@ impl Driver {
             Effect::File(job) => workers.run_on_files(job),
             Effect::Save(save) => result = workers.save(save).err().map(Input::Failed),
             Effect::Respond(caller, response) => {
-                match self.askers.remove(&caller).expect("each request is answered once") {
+                let (asker, stopwatch) = self.askers.remove(&caller).expect("each request is answered once");
+                self.meters.stop(stopwatch, &response);
+                match asker {
                     Asker::Remote(sender) => drop(sender.send(response)),
                     Asker::OwnSession(attempt) => {
                         dispatcher.handle_response(attempt, response);
@@ -196,7 +204,8 @@ impl Driver {
                     }
                 }
             }
-            Effect::Changed(_) => {
+            Effect::Changed(transition) => {
+                self.meters.note_transition(transition);
                 dispatcher.wake();
                 is_session_stirred = true;
             }

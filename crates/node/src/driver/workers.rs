@@ -1,7 +1,9 @@
 //! Whatever can block runs on a thread of its own, and posts its result to the driver.
 
 use super::mailbox::{Event, Mailbox};
+use super::meters;
 use crate::backup::{Piece, write_export};
+use metrics::Histogram;
 use parking_lot::Mutex;
 use regnal_core::{FileNumber, Load, WriteNumber};
 use regnal_replica::rescue::{BackupLabel, Export};
@@ -10,7 +12,8 @@ use regnal_replica::{Applier, Fault, FileJob, Files, Input, Job, Save};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
-use std::{io, thread, time::Duration};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
 /// How long a node that stops waits for its threads.
 const STOP_PATIENCE: Duration = Duration::from_secs(20);
@@ -84,7 +87,12 @@ impl Drop for Threads {
 }
 
 impl Workers {
-    pub(crate) fn start(mailbox: Arc<Mailbox>, store: Box<dyn LogStore>, applier: Applier) -> Result<Workers, Fault> {
+    pub(crate) fn start(
+        name: &str,
+        mailbox: Arc<Mailbox>,
+        store: Box<dyn LogStore>,
+        applier: Applier,
+    ) -> Result<Workers, Fault> {
         let mut threads = Threads { mailbox, running: Vec::new(), is_stopped: Arc::default() };
         let (snapshots, is_quick) = (store.snapshots(), applier.spec().quick);
         let applier = Arc::new(Mutex::new(applier));
@@ -103,7 +111,8 @@ impl Workers {
             threads.serve("files", move |job, mailbox| mailbox.post_input(Input::FileDone(files.run(job))))?;
         let disk = if store.blocks() {
             let (sender, jobs) = mpsc::channel();
-            threads.spawn("disk", move |mailbox, is_stopped| run_disk(store, &jobs, mailbox, is_stopped))?;
+            let syncs = meters::sync_histogram(name);
+            threads.spawn("disk", move |mailbox, is_stopped| run_disk(store, &jobs, &syncs, mailbox, is_stopped))?;
             Disk::Thread(sender)
         } else {
             Disk::Inline(store)
@@ -181,7 +190,13 @@ fn load(store: &mut dyn LogStore, load: Load) -> Input {
 }
 
 /// Group commit: all the writes that queued up during one sync share the next.
-fn run_disk(mut store: Box<dyn LogStore>, jobs: &mpsc::Receiver<DiskJob>, mailbox: &Mailbox, is_stopped: &AtomicBool) {
+fn run_disk(
+    mut store: Box<dyn LogStore>,
+    jobs: &mpsc::Receiver<DiskJob>,
+    syncs: &Histogram,
+    mailbox: &Mailbox,
+    is_stopped: &AtomicBool,
+) {
     let (mut writes, mut loads) = (Vec::new(), Vec::new());
     for first in jobs.iter().take_while(|_| !is_stopped.load(Ordering::Acquire)) {
         let mut last = None;
@@ -195,9 +210,11 @@ fn run_disk(mut store: Box<dyn LogStore>, jobs: &mpsc::Receiver<DiskJob>, mailbo
             }
         }
         if let Some(last) = last {
+            let began = Instant::now();
             let result = sync(&mut *store, last, &writes);
             let has_failed = matches!(result, Input::Failed(_));
             mailbox.post_input(result);
+            syncs.record(began.elapsed());
             if has_failed {
                 // A later write could succeed, and would be taken to cover this one.
                 return;

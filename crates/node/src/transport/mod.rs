@@ -41,7 +41,7 @@ impl Transport for Box<dyn Transport> {
     }
 }
 
-/// Where a transport puts what arrives. Neither call waits.
+/// Where a transport puts what arrives. No call waits.
 pub trait Inbox: Send + Sync {
     /// A packet arrived. If the node is too far behind, it is dropped.
     fn deliver(&self, packet: Packet);
@@ -49,4 +49,13 @@ pub trait Inbox: Send + Sync {
     /// The newest connection on which `peer` sent control packets has closed, so it may be dead.
     /// This only makes elections start sooner, and a transport need not report it.
     fn link_closed(&self, peer: NodeId);
+
+    /// Packets cannot be sent to `address`. The node's status shows the latest `cause`, for its operator.
+    fn link_failed(&self, _address: &str, _cause: &str) {}
+
+    /// The name of a member, for a transport that checks who answers before it sends. An inbox that wraps
+    /// another must pass this on, as it should [`link_failed`](Self::link_failed).
+    fn name_of(&self, _member: NodeId) -> Option<Arc<str>> {
+        None
+    }
 }

@@ -112,7 +112,7 @@ impl<M: Interface + Machine> Builder<M> {
         let (transport, finish): (_, Finish<M>) = match self.transport {
             #[cfg(feature = "grpc")]
             Some(_) if self.port.is_wanted(&settings) => {
-                return Err(ConfigError("`listen`, a listener and services need the gRPC transport".into()).into());
+                return Err(ConfigError("`listen`, TLS, a listener and services need the gRPC transport".into()).into());
             }
             Some(transport) => (transport, Box::new(|_| {})),
             #[cfg(feature = "grpc")]

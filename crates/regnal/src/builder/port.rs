@@ -11,11 +11,12 @@ type MakeRoutes<M> = Box<dyn FnOnce(&Node<M>) -> Routes + Send>;
 pub(super) struct Port<M> {
     listener: Option<TcpListener>,
     services: Option<MakeRoutes<M>>,
+    descriptors: Vec<&'static [u8]>,
 }
 
 impl<M> Default for Port<M> {
     fn default() -> Self {
-        Port { listener: None, services: None }
+        Port { listener: None, services: None, descriptors: Vec::new() }
     }
 }
 
@@ -33,11 +34,18 @@ impl<M> Builder<M> {
         self.port.services = Some(Box::new(services));
         self
     }
+
+    /// Describes your own services to tools that use gRPC reflection, given an encoded `FileDescriptorSet`.
+    pub fn reflect(mut self, descriptors: &'static [u8]) -> Self {
+        self.port.descriptors.push(descriptors);
+        self
+    }
 }
 
 impl<M: 'static> Port<M> {
     pub(super) fn is_wanted(&self, settings: &Config) -> bool {
-        self.listener.is_some() || self.services.is_some() || settings.listen.is_some()
+        let wants_tls = settings.tls_ca.is_some() || settings.tls_cert.is_some() || settings.tls_key.is_some();
+        self.listener.is_some() || self.services.is_some() || settings.listen.is_some() || wants_tls
     }
 
     pub(super) fn open(
@@ -45,7 +53,7 @@ impl<M: 'static> Port<M> {
         settings: &Config,
         config: &regnal_replica::Config,
     ) -> Result<(Box<dyn Transport>, Finish<M>), StartError> {
-        let security = if settings.insecure == Some(true) { Security::Insecure } else { Security::Loopback };
+        let (security, limits) = (settings.security(config.me())?, settings.port_limits()?);
         check_peers(config, &security)?;
         let (key, address) = settings.listen.as_deref().map_or(("peers", &*config.me().address), |it| ("listen", it));
         let bound = match self.listener {
@@ -57,12 +65,13 @@ impl<M: 'static> Port<M> {
             BindError::PlainText(_) => ConfigError(format!("cannot listen: {error}")).into(),
             _ => StartError::Listen(error),
         })?;
-        let (services, address, name) = (transport.services(), transport.local_addr(), config.me().name.clone());
+        let services = transport.services().reflect(&self.descriptors).map_err(|it| ConfigError(it.to_string()))?;
+        let (address, name) = (transport.local_addr(), config.me().name.clone());
         let finish = move |node: &Node<M>| {
             services.serve(node.raw(), self.services.map(|own| own(node)).unwrap_or_default());
             tracing::info!(node = %name, "listening on {address}");
         };
-        Ok((Box::new(transport), Box::new(finish)))
+        Ok((Box::new(transport.with_limits(limits)), Box::new(finish)))
     }
 }
 

@@ -1,5 +1,7 @@
+use super::tls::TlsArgs;
 use crate::config::value;
-use crate::{Client, ClientOptions, Endpoints, Interface};
+use crate::grpc::{StatusError, Tls, fetch_status_with};
+use crate::{Client, ClientOptions, Endpoints, Interface, Status};
 use std::time::Duration;
 
 /// How long a program that is done waits to free its session, which would expire anyway.
@@ -17,12 +19,24 @@ pub struct ClientArgs {
     /// How long to try
     #[arg(long, env = "REGNAL_TIMEOUT", value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
     pub timeout: Duration,
+    #[command(flatten)]
+    tls: TlsArgs,
 }
 
 impl ClientArgs {
+    /// What `--tls-ca`, `--tls-cert` and `--tls-key` name, if they were given.
+    pub fn tls(&self) -> Option<&Tls> {
+        self.tls.0.as_ref()
+    }
+
     /// The options of a client with these flags.
     pub fn options(&self) -> ClientOptions {
-        ClientOptions { timeout: self.timeout, ..ClientOptions::default() }
+        ClientOptions { timeout: self.timeout, tls: self.tls().cloned(), ..ClientOptions::default() }
+    }
+
+    /// Asks the node at `endpoint` for its status.
+    pub async fn status(&self, endpoint: &str) -> Result<Status, StatusError> {
+        fetch_status_with(endpoint, self.timeout, self.tls()).await
     }
 
     /// Runs `calls` with a client of these endpoints, and then frees its session.

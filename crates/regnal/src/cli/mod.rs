@@ -9,9 +9,14 @@
 
 mod client;
 mod failure;
+#[cfg(feature = "prometheus")]
+mod serve;
+mod tls;
 
 pub use client::{ClientArgs, parse_duration};
 pub use failure::Failure;
+#[cfg(feature = "prometheus")]
+pub use serve::ServeArgs;
 
 use std::io::{self, IsTerminal, Write};
 use std::{env, fmt::Display, process::ExitCode};
@@ -20,10 +25,14 @@ use tracing_subscriber::filter::{EnvFilter, LevelFilter};
 /// The exit statuses in one line, for a program's help.
 pub const EXIT_STATUSES: &str = "Exit status: 0 success, 1 failure, 2 wrong usage, 3 outcome unknown.";
 
-/// Is a program's `main`: sets up [logging](init_logging), runs `program` on a tokio runtime of one thread, and
+/// Is a program's `main`: sets up [logging](init_logging), allows all the open files that it may, runs `program` on a tokio runtime of one thread, and
 /// reports its failure.
 pub fn main(program: impl Future<Output = Result<(), Failure>>) -> ExitCode {
     init_logging();
+    // The usual soft limit is below `max_connections`, and a store that cannot open a file stops its node.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(Failure::from).and_then(|runtime| {
         let result = runtime.block_on(program);

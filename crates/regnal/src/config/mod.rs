@@ -1,7 +1,12 @@
 //! A node's settings, as its operator gives them.
 
+#[cfg(feature = "grpc")]
+mod port;
 mod resolve;
 pub(crate) mod value;
+
+#[cfg(feature = "cli")]
+pub(crate) use port::tls_files;
 
 use crate::{ByteSize, ClusterId, ConfigError, Peers};
 use serde::{Deserialize, Serialize};
@@ -60,6 +65,13 @@ settings! {
     /// The cluster to belong to. A node that is given one never founds another
     cluster_id: ClusterId, "REGNAL_CLUSTER_ID", "Node";
 
+    /// The certificates of the CAs to trust. With the next two, it turns on mutual TLS
+    tls_ca: PathBuf, "REGNAL_TLS_CA", "TLS";
+    /// This node's certificate, followed by those of any intermediate CAs
+    tls_cert: PathBuf, "REGNAL_TLS_CERT", "TLS";
+    /// Its private key
+    tls_key: PathBuf, "REGNAL_TLS_KEY", "TLS";
+
     /// How often a leader shows that it is alive (default: 50ms)
     heartbeat: Duration, "REGNAL_HEARTBEAT", "Timeouts";
     /// A follower of a silent leader campaigns after one to two times this (default: 300ms)
@@ -75,10 +87,14 @@ settings! {
     /// How long a request key is remembered (default: 10m)
     key_lifetime: Duration, "REGNAL_KEY_LIFETIME", "Timeouts";
 
-    /// The largest encoded command or query, up to 16MiB (default: 1MiB)
+    /// The largest encoded command or query, from 256KiB to 16MiB (default: 1MiB)
     max_command_bytes: ByteSize, "REGNAL_MAX_COMMAND_BYTES", "Limits";
     /// The most requests that may wait at this node (default: 64MiB)
     max_pending_bytes: ByteSize, "REGNAL_MAX_PENDING_BYTES", "Limits";
+    /// The most connections of clients; peers and operators have room of their own (default: 4096)
+    max_connections: usize, "REGNAL_MAX_CONNECTIONS", "Limits";
+    /// The most requests and responses held for all remote clients together (default: 256MiB)
+    max_client_bytes: ByteSize, "REGNAL_MAX_CLIENT_BYTES", "Limits";
     /// The most log on its way to one follower (default: 8MiB)
     window_bytes: ByteSize, "REGNAL_WINDOW_BYTES", "Limits";
     /// How much the log grows between snapshots, at least (default: 32MiB)
@@ -106,7 +122,7 @@ impl Config {
         })
     }
 
-    /// Reads a TOML file. A relative `data` folder in it is taken from the file's own folder.
+    /// Reads a TOML file. A relative path in it is taken from the file's own folder.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Config, ConfigError> {
         let (path, mut text) = (path.as_ref(), String::new());
         let refusal = |why: &dyn ToString| ConfigError(format!("{}: {}", path.display(), why.to_string().trim_end()));
@@ -114,9 +130,12 @@ impl Config {
         if read.map_err(|error| refusal(&error))? as u64 > MAX_FILE_BYTES {
             return Err(refusal(&"a settings file may have at most 1 MiB"));
         }
-        let config: Config = toml::from_str(&text).map_err(|error| refusal(&error))?;
+        let mut config: Config = toml::from_str(&text).map_err(|error| refusal(&error))?;
         // Otherwise a start from another working folder would look like a lost disk.
-        Ok(Config { data: config.data.map(|data| path.with_file_name(data)), ..config })
+        for setting in [&mut config.data, &mut config.tls_ca, &mut config.tls_cert, &mut config.tls_key] {
+            *setting = setting.take().map(|relative| path.with_file_name(relative));
+        }
+        Ok(config)
     }
 
     /// These settings, with the gaps filled from their [`file`](Self::file).

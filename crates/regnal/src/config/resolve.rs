@@ -2,6 +2,8 @@
 
 use super::{Config, missing};
 use crate::{ByteSize, ConfigError, Peers, Tuning};
+use regnal_node::calls::FULL_BATCH_BYTES;
+use regnal_replica::MAX_COMMAND_BYTES;
 
 impl Config {
     /// The timeouts and limits, with defaults for those that are not set. Contradictory ones are refused.
@@ -27,6 +29,10 @@ impl Config {
         set(&mut tuning.snapshot_log_bytes, self.snapshot_log_bytes.map(|size| size.0));
         set(&mut tuning.max_retained_bytes, self.max_retained_bytes.map(|size| size.0));
         set(&mut tuning.history_bytes, size(self.history_bytes));
+        // A remote client batches smaller commands, and one over the limit would get its neighbours refused.
+        if !(FULL_BATCH_BYTES..=MAX_COMMAND_BYTES).contains(&tuning.max_command_bytes) {
+            return Err(ConfigError("max_command_bytes must be from 256 KiB to 16 MiB".into()));
+        }
         tuning.validate()?;
         if tuning.max_pending_bytes < tuning.max_command_bytes {
             return Err(ConfigError("max_pending_bytes must be at least max_command_bytes".into()));

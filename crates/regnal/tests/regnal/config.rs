@@ -1,5 +1,5 @@
 use clap::{CommandFactory, Parser};
-use regnal::{ByteSize, Config, ConfigError, Tuning};
+use regnal::{ByteSize, Config, ConfigError};
 use std::{fs, time::Duration};
 
 /// A program of the user's.
@@ -85,7 +85,8 @@ fn contradictory_values_are_refused_by_name() {
     let cases = [
         ("heartbeat = '1s'", "election_timeout must be at least twice the heartbeat"),
         ("stall_timeout = '1ms'", "stall_timeout must be at least the election_timeout"),
-        ("max_command_bytes = 16777217", "max_command_bytes must be from 1 B to 16 MiB"),
+        ("max_command_bytes = 16777217", "max_command_bytes must be from 256 KiB to 16 MiB"),
+        ("max_command_bytes = 262143", "max_command_bytes must be from 256 KiB to 16 MiB"),
         ("max_pending_bytes = '1kB'", "max_pending_bytes must be at least max_command_bytes"),
     ];
     for (text, why) in cases {
@@ -108,12 +109,13 @@ fn each_setting_has_its_variable_its_true_default_an_effect_and_a_row_in_the_man
         let flag = argument.get_long().unwrap();
         let key = flag.replace('-', "_");
         assert_eq!(argument.get_env().unwrap().to_str().unwrap(), format!("REGNAL_{}", key.to_uppercase()));
-        if argument.get_help_heading() != Some("Node") {
+        if !matches!(argument.get_help_heading(), Some("Node" | "TLS")) {
             let help = argument.get_help().unwrap().to_string();
             let default = help.split_once("(default: ").unwrap().1.trim_end_matches(')');
-            let tuning = |value: &str| from_flags(&[&format!("--{flag}"), value]).tuning();
-            assert_eq!(tuning(default), Ok(Tuning::default()), "{flag}");
-            assert_ne!(tuning(&format!("1{default}")), Ok(Tuning::default()), "{flag}");
+            let effect = |config: Config| (config.tuning(), config.port_limits());
+            let with = |value: &str| effect(from_flags(&[&format!("--{flag}"), value]));
+            assert_eq!(with(default), effect(Config::default()), "{flag}");
+            assert_ne!(with(&format!("1{default}")), effect(Config::default()), "{flag}");
             assert!(manual.contains(&format!("| `{key}` | `{default}` |")), "{key}");
         }
     }

@@ -69,6 +69,11 @@ impl Download {
         self.local
     }
 
+    /// The bytes that are staged, and those that there are in all.
+    pub(super) fn progress(&self) -> (u64, u64) {
+        (self.staged, self.snapshot.file.length)
+    }
+
     fn is_complete(&self) -> bool {
         self.received == self.snapshot.file.length
     }

@@ -177,6 +177,11 @@ impl Replica {
         {
             return self.handle_foreigner(&packet, ours, theirs);
         }
+        // A transport can vouch for a sender's name, and all that follows goes by its id.
+        let seat = self.core().and_then(|core| core.membership().seat(packet.from.id));
+        if seat.is_some_and(|seat| seat.member.name != packet.from.name) {
+            return;
+        }
         let Some(Packet { cluster, from, to, content, .. }) = self.out.receive(packet) else { return };
         match (content, &mut self.phase) {
             (Content::Hello { ticket, machine, seed }, _) => self.handle_hello(&from, ticket, &machine, seed),

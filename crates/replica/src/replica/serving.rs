@@ -23,7 +23,7 @@ pub(super) struct Serving {
     pub(super) went_back: bool,
     pub(super) is_retired: bool,
     tuning: Tuning,
-    download: Option<Download>,
+    pub(super) download: Option<Download>,
     steward: Steward,
     addresses: Addresses,
     /// The committed membership that has been acted on.

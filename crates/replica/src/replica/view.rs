@@ -1,6 +1,6 @@
 //! What a replica's owner may look at.
 
-use super::{Phase, Replica};
+use super::{Phase, Replica, download::Download};
 use crate::{FollowerStatus, Role, Status};
 use regnal_clock::Time;
 use regnal_core::{Core, Index, NodeId, Progress, RoleKind, Standing, Term};
@@ -14,6 +14,10 @@ pub struct Usage {
     pub apply_queue_bytes: usize,
     /// Of log entries in memory.
     pub tail_bytes: usize,
+    /// Of the snapshot that it is fetching, if any.
+    pub fetching_bytes: u64,
+    /// Of the part of that snapshot that is on its disk.
+    pub fetched_bytes: u64,
 }
 
 impl Replica {
@@ -54,10 +58,13 @@ impl Replica {
     /// The bytes in its queues.
     pub fn usage(&self) -> Usage {
         let Phase::Serving(serving) = &self.phase else { return Usage::default() };
+        let (fetched_bytes, fetching_bytes) = serving.download.as_ref().map_or((0, 0), Download::progress);
         Usage {
             pending_bytes: serving.desk.bytes(),
             apply_queue_bytes: serving.queue.bytes(),
             tail_bytes: serving.core.tail_bytes(),
+            fetching_bytes,
+            fetched_bytes,
         }
     }
 
@@ -91,6 +98,7 @@ impl Replica {
             snapshot: self.snapshot(),
             membership: Default::default(),
             followers: Vec::new(),
+            peer_errors: Vec::new(),
         };
         let Phase::Serving(serving) = &self.phase else { return joining };
         let follower_status = |follower: &Progress| FollowerStatus {

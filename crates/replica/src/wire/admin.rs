@@ -2,7 +2,7 @@
 
 use super::check::{self, index, name, nanos, present};
 use super::{Convert, List, WIRE_VERSION, WireError, proto};
-use crate::{Change, ClusterId, FollowerStatus, Request, Role, Status};
+use crate::{Change, ClusterId, FollowerStatus, MAX_CAUSE_BYTES, PeerError, Request, Role, Status};
 use regnal_core::{Membership, NodeId, Peer, Term};
 use std::{sync::Arc, time::Duration};
 
@@ -95,6 +95,7 @@ impl Convert for Status {
             snapshot: self.snapshot.0,
             membership: (*self.membership != Membership::default()).then(|| self.membership.to_proto()),
             followers: List::of(&self.followers),
+            peer_errors: List::of(&self.peer_errors),
         }
     }
 
@@ -123,6 +124,7 @@ impl Convert for Status {
             snapshot: index(status.snapshot)?,
             membership: status.membership.map(Membership::from_proto).transpose()?.unwrap_or_default().into(),
             followers: List::items(status.followers)?,
+            peer_errors: List::items(status.peer_errors)?,
         })
     }
 }
@@ -137,5 +139,18 @@ impl Convert for FollowerStatus {
     fn from_proto(follower: Self::Proto) -> Result<Self, WireError> {
         let silent_for = follower.silent_for_nanos.map(Duration::from_nanos);
         Ok(FollowerStatus { id: NodeId(follower.id), matched: index(follower.matched)?, silent_for })
+    }
+}
+
+impl Convert for PeerError {
+    type Proto = proto::PeerError;
+
+    fn to_proto(&self) -> Self::Proto {
+        proto::PeerError { address: self.address[..].into(), cause: self.cause[..].into(), age_nanos: nanos(self.age) }
+    }
+
+    fn from_proto(proto::PeerError { address, cause, age_nanos }: Self::Proto) -> Result<Self, WireError> {
+        check::length("length of a cause", cause.len(), MAX_CAUSE_BYTES)?;
+        Ok(PeerError { address: check::address(address)?, cause: cause.into(), age: Duration::from_nanos(age_nanos) })
     }
 }

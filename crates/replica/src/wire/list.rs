@@ -82,7 +82,7 @@ impl<T: Convert + Send + Sync, const MAX: usize> Message for List<T, MAX> {
 pub(super) mod named {
     use super::List;
     use crate::wire::admin::Step;
-    use crate::{AppliedBatch, Batch, FollowerStatus, KeyedReply, MAX_PACKET_BYTES, Sequence, SessionState};
+    use crate::{AppliedBatch, Batch, FollowerStatus, KeyedReply, MAX_PACKET_BYTES, PeerError, Sequence, SessionState};
     use regnal_core::{Entry, MAX_MEMBERS, Member, Peer, Seat};
     use std::sync::Arc;
 
@@ -97,6 +97,7 @@ pub(super) mod named {
     pub(in crate::wire) type Seats = List<Seat, MAX_MEMBERS>;
     pub(in crate::wire) type Steps = List<Step, { 4 * MAX_MEMBERS }>;
     pub(in crate::wire) type FollowerStatuses = List<FollowerStatus, { 2 * MAX_MEMBERS }>;
+    pub(in crate::wire) type PeerErrors = List<PeerError, MAX_MEMBERS>;
     pub(in crate::wire) type SessionStates = List<SessionState, ANY>;
     pub(in crate::wire) type KeptReplies = List<(Sequence, Batch), ANY>;
     pub(in crate::wire) type KeyedReplies = List<Arc<KeyedReply>, ANY>;

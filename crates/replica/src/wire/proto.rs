@@ -605,6 +605,18 @@ pub struct Status {
     pub followers: ::core::option::Option<crate::wire::list::named::FollowerStatuses>,
     #[prost(uint64, tag = "15")]
     pub epoch: u64,
+    #[prost(message, optional, tag = "16")]
+    pub peer_errors: ::core::option::Option<crate::wire::list::named::PeerErrors>,
+}
+/// The last thing that went wrong on the way to a peer.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct PeerError {
+    #[prost(string, tag = "1")]
+    pub address: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub cause: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "3")]
+    pub age_nanos: u64,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct FollowerStatus {

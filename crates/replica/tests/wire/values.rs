@@ -268,6 +268,11 @@ impl Values {
             applied: self.index(),
             snapshot: self.index(),
             membership: self.maybe(Self::membership).unwrap_or_default().into(),
+            peer_errors: self.list(|values| PeerError {
+                address: values.name(),
+                cause: values.name(),
+                age: Duration::from_millis(7),
+            }),
             followers: self.list(|values| FollowerStatus {
                 id: NodeId(values.number()),
                 matched: values.index(),

@@ -149,4 +149,12 @@ impl Inbox for Filter {
         let Some(from) = self.state.lock().names.remove(&peer) else { return };
         self.arrive(Arrival { from, lane: Lane::Control, weight: size_of::<Arrival>(), news: News::LinkClosed(peer) });
     }
+
+    fn link_failed(&self, address: &str, cause: &str) {
+        self.inbox.link_failed(address, cause);
+    }
+
+    fn name_of(&self, member: NodeId) -> Option<Arc<str>> {
+        self.inbox.name_of(member)
+    }
 }

@@ -1,0 +1,137 @@
+//! The cap on the memory that is held for all clients together.
+
+use super::refusals;
+use metrics::{Counter, Gauge};
+use parking_lot::Mutex;
+use std::{collections::HashMap, sync::Arc};
+use tokio_util::sync::CancellationToken;
+
+pub(super) struct Budget {
+    limit: usize,
+    ledger: Mutex<Ledger>,
+    gauge: Gauge,
+    refusals: Counter,
+    evictions: Counter,
+}
+
+#[derive(Default)]
+struct Ledger {
+    total: usize,
+    /// For each connection, what it holds and how to cut it.
+    accounts: HashMap<u64, (usize, CancellationToken)>,
+}
+
+/// What one connection holds.
+#[derive(Clone)]
+pub(crate) struct Account {
+    budget: Arc<Budget>,
+    number: u64,
+}
+
+/// Some bytes, which count until this is dropped.
+pub(crate) struct Charge {
+    account: Account,
+    bytes: usize,
+}
+
+impl Budget {
+    pub(super) fn new(port: u16, limit: usize) -> Arc<Budget> {
+        let labels = [("port", port.to_string())];
+        Arc::new(Budget {
+            limit,
+            ledger: Mutex::default(),
+            gauge: metrics::gauge!(description: "Requests and responses held for clients", "regnal_client_bytes", &labels),
+            refusals: refusals(port, "overload"),
+            evictions: refusals(port, "memory"),
+        })
+    }
+
+    pub(super) fn open(self: &Arc<Self>, number: u64, cut: CancellationToken) -> Account {
+        self.ledger.lock().accounts.insert(number, (0, cut));
+        Account { budget: self.clone(), number }
+    }
+}
+
+impl Ledger {
+    /// What it holds stops counting at once, or others would be cut for it while it is being freed.
+    fn close(&mut self, number: u64) {
+        if let Some((held, cut)) = self.accounts.remove(&number) {
+            self.total -= held;
+            cut.cancel();
+        }
+    }
+}
+
+impl Account {
+    pub(crate) fn charge(&self, bytes: usize) -> Charge {
+        let mut charge = Charge { account: self.clone(), bytes: 0 };
+        charge.set(bytes);
+        charge
+    }
+
+    /// Whether to take one more request. Those that hold little are served whatever the others do.
+    pub(crate) fn admits_more(&self) -> bool {
+        let (ledger, half) = (self.budget.ledger.lock(), self.budget.limit / 2);
+        let has_room = |(held, _): &(usize, _)| ledger.total <= half || *held <= half / ledger.accounts.len();
+        let admits = ledger.accounts.get(&self.number).is_some_and(has_room);
+        if !admits {
+            self.budget.refusals.increment(1);
+        }
+        admits
+    }
+
+    pub(super) fn close(&self) {
+        let mut ledger = self.budget.ledger.lock();
+        ledger.close(self.number);
+        self.budget.gauge.set(ledger.total as f64);
+    }
+}
+
+impl Charge {
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(crate) fn set(&mut self, bytes: usize) {
+        let (before, Account { budget, number }) = (std::mem::replace(&mut self.bytes, bytes), &self.account);
+        if before == bytes {
+            return;
+        }
+        let ledger = &mut *budget.ledger.lock();
+        let Some((held, _)) = ledger.accounts.get_mut(number) else { return };
+        (*held, ledger.total) = (*held + bytes - before, ledger.total + bytes - before);
+        while ledger.total > budget.limit
+            && let Some((&largest, &(held, _))) = ledger.accounts.iter().max_by_key(|(_, (held, _))| *held)
+        {
+            tracing::warn!(bytes = held, "cut off the client that holds most, since max_client_bytes is used up");
+            budget.evictions.increment(1);
+            ledger.close(largest);
+        }
+        budget.gauge.set(ledger.total as f64);
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whoever_holds_most_is_refused_and_then_cut_and_nobody_else() {
+        let (budget, cuts) = (Budget::new(0, 100), [CancellationToken::new(), CancellationToken::new()]);
+        let (greedy, modest) = (budget.open(0, cuts[0].clone()), budget.open(1, cuts[1].clone()));
+        let mut hoard = greedy.charge(50);
+        assert!(greedy.admits_more());
+        hoard.set(90);
+        assert!(!greedy.admits_more() && modest.admits_more());
+        let last_straw = modest.charge(11);
+        assert_eq!(cuts.map(|cut| cut.is_cancelled()), [true, false]);
+        drop((hoard, last_straw));
+        assert_eq!(budget.ledger.lock().total, 0);
+    }
+}

@@ -1,0 +1,152 @@
+//! Limits, health and reflection.
+
+use crate::client::{PATIENT, Tally};
+use crate::fleet::{Fleet, bind, eventually, peer_list, plain_channel, start};
+use crate::soon;
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use regnal_grpc::{Client, ClientOptions, GrpcTransport, PortLimits, Security, fetch_status};
+use regnal_node::WriteError;
+use regnal_replica::machine::{Context, Postcard, StateMachine, Whole};
+use regnal_replica::{Cause, store::MemoryStore};
+use std::{net::SocketAddr, time::Duration};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
+use tonic_reflection::pb::v1::{self as reflection, server_reflection_client::ServerReflectionClient};
+
+fn limited(limits: PortLimits) -> GrpcTransport {
+    bind(Security::default()).with_limits(limits)
+}
+
+#[tokio::test]
+async fn peers_and_operators_get_in_when_clients_have_used_up_their_connections() {
+    let limits = PortLimits { max_connections: 2, ..PortLimits::default() };
+    let fleet = Fleet::<Tally>::on([(); 2].map(|()| limited(limits))).await;
+    let address = fleet.sockets[0].to_string();
+    let [first, second, third] = [(); 3].map(|()| Client::<Tally>::new(&address).unwrap().with_timeout(PATIENT));
+    assert!(first.read(0).await.is_ok() && second.read(0).await.is_ok());
+    let hasty = third.with_timeout(Duration::from_millis(500));
+    eventually(async || hasty.read(0).await.unwrap_err().to_string().contains("limit of 2 client connections")).await;
+
+    fetch_status(&address, PATIENT).await.unwrap();
+    fleet.nodes[1].abort().await.unwrap();
+    let transport = GrpcTransport::bind(&fleet.sockets[1].to_string(), Security::default()).unwrap();
+    let b = start("b", &fleet.peers, Tally::default(), fleet.stores[1].clone(), transport).await;
+    assert_eq!(b.write("1".into()).await, Ok(1));
+    drop(first);
+    assert_eq!(third.write("1".into()).await, Ok(2));
+}
+
+#[tokio::test]
+async fn a_connection_that_never_finishes_its_handshake_or_preface_is_closed() {
+    let wallet = crate::pki::Authority::new("ours").wallet("a", regnal_grpc::Rank::Node);
+    let limits = PortLimits { handshake_timeout: Duration::from_millis(50), ..PortLimits::default() };
+    for (security, beginning) in [(Security::default(), &b"PRI * HTTP"[..]), (Security::Tls(wallet.load()), &[22, 3])] {
+        let fleet = Fleet::<Tally>::on([bind(security).with_limits(limits)]).await;
+        for sent in [beginning, &[]] {
+            let mut stream = TcpStream::connect(fleet.sockets[0]).await.unwrap();
+            stream.write_all(sent).await.unwrap();
+            let _closed_or_reset = soon(stream.read_to_end(&mut Vec::new())).await;
+        }
+    }
+}
+
+/// Applies at most a thousand commands a second.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+struct Slow(usize);
+
+impl StateMachine for Slow {
+    const NAME: &str = "slow";
+    type Command = String;
+    type Reply = ();
+    type Query = ();
+    type Answer = usize;
+    type Codec = Postcard;
+    type Snapshot = Whole;
+
+    fn apply(&mut self, _: &Context, _: String) {
+        std::thread::sleep(Duration::from_millis(1));
+        self.0 += 1;
+    }
+
+    fn query(&self, (): ()) -> usize {
+        self.0
+    }
+}
+
+#[tokio::test]
+async fn ten_times_too_much_load_is_refused_without_a_wait_or_an_election() {
+    let fleet = Fleet::<Slow>::on([(); 3].map(|()| bind(Security::default()))).await;
+    let options = ClientOptions { timeout: PATIENT, max_pending_bytes: 256 << 10, ..ClientOptions::default() };
+    let client = Client::<Slow>::with_options(fleet.peers.parse().unwrap(), options);
+    let (terms, mut pace) = (fleet.terms().await, tokio::time::interval(Duration::from_millis(1)));
+    let (mut open, mut applied, mut refused) = (FuturesUnordered::new(), 0, 0);
+    for _ in 0..2000 {
+        pace.tick().await;
+        for _ in 0..10 {
+            let mut write = Box::pin(client.write("x".repeat(1024)));
+            // A refusal yields once, and needs no other task to have run.
+            match write.as_mut().now_or_never().or_else(|| write.as_mut().now_or_never()) {
+                Some(outcome) => {
+                    assert_eq!(outcome, Err(WriteError::NotApplied(Cause::Overloaded)));
+                    refused += 1;
+                }
+                None => open.push(write),
+            }
+        }
+        while let Some(Some(outcome)) = open.next().now_or_never() {
+            applied += outcome.map(|()| 1).unwrap();
+        }
+    }
+    applied += open.map(Result::unwrap).count().await;
+    assert!(applied > 0 && refused > 0, "{applied} were applied and {refused} refused");
+    assert_eq!((client.read(()).await, fleet.terms().await), (Ok(applied), terms));
+}
+
+async fn is_serving(socket: SocketAddr, service: &str) -> bool {
+    let request = HealthCheckRequest { service: service.into() };
+    let response = HealthClient::new(plain_channel(socket).await).check(request).await.unwrap();
+    response.into_inner().status() == ServingStatus::Serving
+}
+
+#[tokio::test]
+async fn nodes_that_start_only_once_the_one_before_is_ready_found_a_cluster() {
+    let transports = [(); 2].map(|()| bind(Security::default()));
+    let (peers, sockets, mut nodes) = (peer_list(&transports), transports.each_ref().map(|it| it.local_addr()), vec![]);
+    for ((name, transport), socket) in ["a", "b"].into_iter().zip(transports).zip(sockets) {
+        nodes.push(start(name, &peers, Tally::default(), MemoryStore::default(), transport).await);
+        assert!(is_serving(socket, "liveness").await);
+        eventually(async || is_serving(socket, "").await).await;
+        assert!(name == "b" || !is_serving(socket, "quorum").await);
+    }
+    eventually(async || is_serving(sockets[0], "quorum").await).await;
+}
+
+#[tokio::test]
+async fn a_node_that_is_behind_is_ready_only_once_it_has_caught_up() {
+    let fleet = Fleet::<Slow>::on([(); 3].map(|()| bind(Security::default()))).await;
+    fleet.nodes[2].abort().await.unwrap();
+    futures_util::future::try_join_all((0..1000).map(|_| fleet.nodes[0].write(String::new()))).await.unwrap();
+    let transport = GrpcTransport::bind(&fleet.sockets[2].to_string(), Security::default()).unwrap();
+    let c = start("c", &fleet.peers, Slow::default(), fleet.stores[2].clone(), transport).await;
+    eventually(async || {
+        is_serving(fleet.sockets[2], "quorum").await && is_serving(fleet.sockets[2], "readiness").await
+    })
+    .await;
+    assert!(c.status().await.applied >= fleet.nodes[0].status().await.commit);
+}
+
+#[tokio::test]
+async fn reflection_lists_the_services_and_bad_descriptors_are_refused() {
+    use reflection::{server_reflection_request::MessageRequest, server_reflection_response::MessageResponse};
+    let fleet = Fleet::<Tally>::on([bind(Security::default())]).await;
+    let message_request = Some(MessageRequest::ListServices(String::new()));
+    let request = tokio_stream::once(reflection::ServerReflectionRequest { host: String::new(), message_request });
+    let mut client = ServerReflectionClient::new(plain_channel(fleet.sockets[0]).await);
+    let response = client.server_reflection_info(request).await.unwrap().into_inner().message().await.unwrap().unwrap();
+    let Some(MessageResponse::ListServicesResponse(list)) = response.message_response else { panic!("{response:?}") };
+    for name in ["regnal.v1.AdminService", "grpc.health.v1.Health"] {
+        assert!(list.service.iter().any(|service| service.name == name), "{list:?}");
+    }
+    assert!(bind(Security::default()).services().reflect(&[b"\x0a\x09"]).is_err());
+}
