@@ -6,6 +6,7 @@ mod endurance;
 mod large_state;
 mod load;
 mod machines;
+mod rolling_restart;
 mod serve;
 mod throughput;
 
@@ -40,6 +41,8 @@ enum Scenario {
     Endurance(endurance::Args),
     /// Memory, restart time and healing, for a key-value store far larger than a node's memory
     LargeState(large_state::Args),
+    /// The longest wait of a remote write while each `regnal-counter` node is restarted by SIGTERM
+    RollingRestart(rolling_restart::Args),
     #[command(hide = true)]
     Serve(Box<serve::Args>),
 }
@@ -69,6 +72,7 @@ async fn run(scenario: Scenario, workers: usize) -> anyhow::Result<Value> {
         Scenario::CatchUp(args) => catch_up::run(args).await,
         Scenario::Endurance(args) => endurance::run(args).await,
         Scenario::LargeState(args) => large_state::run(args).await,
+        Scenario::RollingRestart(args) => rolling_restart::run(args).await,
         Scenario::Serve(_) => unreachable!("a node is no scenario"),
     }
 }
