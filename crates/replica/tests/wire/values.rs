@@ -14,6 +14,8 @@ pub(crate) struct Values(pub(crate) fastrand::Rng, pub(crate) Familiar);
 pub(crate) struct Familiar {
     pub(crate) members: Vec<Member>,
     pub(crate) numbers: Vec<u64>,
+    pub(crate) files: Vec<SnapshotFile>,
+    pub(crate) tickets: Vec<Ticket>,
 }
 
 impl Values {
@@ -112,7 +114,8 @@ impl Values {
     }
 
     fn file(&mut self) -> SnapshotFile {
-        SnapshotFile { number: FileNumber(self.number()), length: self.number(), checksum: self.0.u32(..) }
+        let drawn = SnapshotFile { number: FileNumber(self.number()), length: self.number(), checksum: self.0.u32(..) };
+        self.0.choice(self.1.files.iter().copied().chain([drawn]).collect::<Vec<_>>()).unwrap()
     }
 
     pub(crate) fn snapshot(&mut self) -> Snapshot {
@@ -311,7 +314,8 @@ impl Values {
     }
 
     fn ticket(&mut self) -> Ticket {
-        Ticket { run: Time(self.number()), number: self.number() }
+        let drawn = Ticket { run: Time(self.number()), number: self.number() };
+        self.0.choice([&self.1.tickets[..], &[drawn]].concat()).unwrap()
     }
 
     pub(crate) fn packet(&mut self) -> Packet {
@@ -321,7 +325,9 @@ impl Values {
             2 => Content::Propose { proposal: self.proposal(), replaces: Ballot(self.number()) },
             3 => Content::Forward { term: Term(self.number()), ticket: self.ticket(), request: self.request() },
             4 => Content::Answer { ticket: self.ticket(), response: self.response() },
-            5 => Content::Fetch { file: self.file(), offset: self.number(), length: self.0.u32(..) },
+            5 => {
+                Content::Fetch { file: self.file(), offset: self.number(), length: self.0.u32(..) >> self.0.u32(..32) }
+            }
             6 => Content::Chunk {
                 file: self.file(),
                 offset: self.number(),

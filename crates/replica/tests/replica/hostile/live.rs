@@ -3,7 +3,7 @@ use crate::machines::BOTH;
 use crate::values::Values;
 use crate::world::{Name, World, command};
 use regnal_core::{Index, Member};
-use regnal_replica::{wire::Wire, *};
+use regnal_replica::{store::LogStore, wire::Wire, *};
 use std::time::Duration;
 
 /// Each leaves three nodes in some roles and phases, with packets on their way.
@@ -91,6 +91,14 @@ fn familiar(world: &World, name: Name, tape: &mut Tape) -> Values {
     if let Some(Status { term, last, commit, snapshot, epoch, .. }) = world.status(name) {
         values.1.numbers = vec![term.0, term.0, term.0, last.0, last.0, last.0, commit.0, snapshot.0, epoch.0, 3];
     }
+    let snapshots = world.hosts.values().filter_map(|host| host.store.clone().stored().ok()?.snapshot);
+    values.1.files = snapshots.map(|snapshot| snapshot.file).collect();
+    let ticket = |(_, packet): &(_, Packet)| match packet.content {
+        Content::Hello { ticket, .. } | Content::Forward { ticket, .. } => Some(ticket),
+        Content::Greeting { ticket, .. } => ticket,
+        _ => None,
+    };
+    values.1.tickets = world.in_flight.iter().filter_map(ticket).collect();
     values
 }
 
