@@ -9,7 +9,7 @@ use regnal_grpc::{GrpcTransport, Rank, Security, Tls, fetch_status, fetch_status
 use regnal_node::WriteError;
 use regnal_node::transport::{Inbox, Transport};
 use regnal_replica::{Cause, Change, Content, Packet, Role, store::MemoryStore};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{fs, net::SocketAddr, sync::Arc};
 use tokio::io::AsyncReadExt;
 use tokio::{net::TcpStream, sync::mpsc, task::JoinSet};
@@ -241,6 +241,7 @@ async fn a_new_ca_replaces_the_old_under_load_with_no_election_and_no_failed_wri
     };
     let writers: JoinSet<usize> = (0..8).map(|_| writer(client.clone(), over.clone())).collect();
 
+    let began = Instant::now();
     for (wallet, tls) in &secured.wallets {
         wallet.trust(&[&secured.ca, &new]);
         tls.reload().unwrap();
@@ -256,6 +257,9 @@ async fn a_new_ca_replaces_the_old_under_load_with_no_election_and_no_failed_wri
     let hasty = left_behind.with_timeout(Duration::from_secs(1));
     eventually(async || hasty.read(0).await.is_err_and(|it| it.to_string().contains("does not trust our"))).await;
 
+    // A link that was cut and came back at once might not have cost an election, this time.
+    let (lasted, errors) = (began.elapsed(), secured.fleet.nodes[0].status().await.peer_errors);
+    assert!(errors.iter().all(|error| error.age > lasted), "{errors:?}");
     over.cancel();
     let written: usize = writers.join_all().await.into_iter().sum();
     assert_eq!((client.read(0).await.unwrap().0, secured.fleet.terms().await), (written, terms));
