@@ -179,3 +179,16 @@ async fn a_lone_node_grows_only_once_it_could_not_found_a_second_cluster() {
     assert!(fault.to_string().contains("the peer list names only this node"), "{fault}");
     cluster.finish().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_learner_that_moves_is_still_a_learner() {
+    let mut cluster = three().await;
+    cluster["a"].change_members(Change { demote: named(&["c"]), ..Change::default() }).await.unwrap();
+    let moved = cluster.relocate("c").await;
+    cluster["a"].change_members(Change { readdress: vec![moved.clone()], ..Change::default() }).await.unwrap();
+    let has_moved = |status: &regnal_replica::Status| {
+        status.membership.seats.iter().any(|seat| seat.member.address == moved.address)
+    };
+    assert_eq!(cluster.wait_for("c", "learn of its move", has_moved).await.role, Role::Learner);
+    cluster.finish().await;
+}

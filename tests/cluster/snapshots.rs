@@ -180,3 +180,19 @@ async fn a_damaged_snapshot_is_never_taken_for_an_empty_one() {
     assert_holds(&cluster, 1..=3).await;
     cluster.finish().await;
 }
+
+#[tokio::test]
+async fn a_node_never_shows_a_snapshot_as_applied_beside_the_members_from_before_it() {
+    let mut cluster = eager_cluster(3).await;
+    cluster.crash("c").await;
+    let invitation = regnal_core::Peer { name: "z".into(), address: "nowhere".into() };
+    cluster["a"].change_members(regnal_replica::Change { add: vec![invitation], ..Default::default() }).await.unwrap();
+    let changed = cluster["a"].status().await.commit;
+    bury_the_log(&cluster, &["a", "b"]).await;
+    cluster.restart("c").await;
+    let mut watch = cluster["c"].watch_status();
+    let first =
+        cluster.within("the install", watch.wait_for(|status| status.applied >= changed)).await.unwrap().clone();
+    assert!(first.snapshot >= changed && first.membership.invited.len() == 1, "{first:?}");
+    cluster.finish().await;
+}

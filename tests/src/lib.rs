@@ -71,3 +71,9 @@ pub async fn cut_off_an_unwitting_leader<D: Disk>(cluster: &mut Cluster<Ledger, 
     };
     cluster.within("a to lead", leading).await
 }
+
+/// The manual's programs must compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Manual;

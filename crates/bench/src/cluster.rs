@@ -123,6 +123,10 @@ impl Cluster {
             "--peers",
             &self.peers(),
         ]);
+        if self.arguments.iter().any(|argument| argument == "--hoard") {
+            // Huge pages would round each block of the state up, and that would count as the library's memory.
+            command.env("MIMALLOC_ALLOW_THP", "0");
+        }
         command.arg("--data").arg(self.data(node)).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log);
         let child = command
             .spawn()
