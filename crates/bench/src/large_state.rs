@@ -126,7 +126,10 @@ pub(crate) async fn run(Args { gib, value, scattered }: Args) -> Result<Value> {
 
     let began = Instant::now();
     rows.fill(&all).await?;
-    victim.read(Query::get("")).await?;
+    // A follower that the quorum did not need can be far behind, and with the victim gone, writes would wait for it.
+    for node in 0..3 {
+        client(cluster.address(node))?.read(Query::get("")).await?;
+    }
     let (fill_seconds, fill_peaks) = (seconds_since(began), peaks(&cluster)?);
 
     // Until it answers a linearizable read, so with all that it has to replay.
