@@ -55,7 +55,7 @@ impl World<'_> {
         match self.stage {
             Stage::Storm if self.now.since(Moment(0)) < self.plan.storm => {}
             // A disk can be lost just as a change comes to need it, and founding risks any disks.
-            _ if self.is_founded() && !self.has_majority(None) => {
+            _ if (self.is_founded() || self.awaits_lost_cluster()) && !self.has_majority(None) => {
                 self.report.excused = 1;
                 self.stage = Stage::Over;
             }
@@ -107,6 +107,11 @@ impl World<'_> {
 
     fn is_founded(&self) -> bool {
         self.hosts.iter().any(|host| host.disk.synced.charter().is_some())
+    }
+
+    /// A node that is given a cluster id never founds another, even when every disk of that cluster is gone.
+    fn awaits_lost_cluster(&self) -> bool {
+        self.hosts.iter().filter_map(|host| host.process.as_ref()).any(|process| process.config.cluster_id.is_some())
     }
 
     /// Spares hosts until they are a majority of every membership that may be in force. Founding needs them all.
