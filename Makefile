@@ -1,4 +1,4 @@
-.PHONY: build demo test partition-test mutants soak setup
+.PHONY: bench build demo test partition-test mutants soak setup
 
 # Every binary, into target/release.
 build: setup
@@ -25,6 +25,11 @@ mutants:
 SOAK_TIME ?= 20m
 soak:
 	cargo run --release -p regnal-sim -- --seeds $(shell date +%s)000000.. --time $(SOAK_TIME) --jobs $(shell getconf _NPROCESSORS_ONLN)
+
+# Regnal beside a tuned openraft, for about eight minutes. Run nothing else meanwhile.
+bench: build
+	cargo build --release --manifest-path crates/bench/peers/openraft/Cargo.toml --target-dir target/peers
+	scripts/bench target/release/regnal-bench target/peers/release/openraft-baseline
 
 # Finds or installs libclang and RocksDB. Plain `cargo` works afterwards.
 setup:
