@@ -128,16 +128,21 @@ async fn exercise<W: Workload>(
         sleep(settings.patience).await;
         Err(Stalled("after the last heal, an operation never ended".into()).into())
     };
-    let observe = async {
+    let mut observe = std::pin::pin!(async {
         join_all(clients.iter().map(|client| workload.observe(client))).await;
         pending::<()>().await;
-    };
+    });
     tokio::select! {
         _ = join_all(workers.iter_mut().map(work)) => {}
         failure = strike => return failure,
+        () = &mut observe => unreachable!("it never ends"),
+    }
+    tokio::select! {
+        finished = timeout(settings.patience, workload.finish(&mut workers[0])) => {
+            finished.context("after the last heal, a read got no answer or a subscriber stayed silent")?;
+        }
         () = observe => unreachable!("it never ends"),
     }
-    timeout(settings.patience, workload.finish(&mut workers[0])).await.context("the last reads got no answer")?;
     let states = final_states(cluster, workload, settings.patience).await;
     cluster.tend().map(|()| states)
 }

@@ -4,7 +4,7 @@ use regnal::{Client, Fenced, Position, ReadError};
 use regnal_kv::{Command, Guard, Kv, LockError, Query};
 use serde_json::Value;
 use std::cell::{Cell, RefCell};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 const LOCKS: usize = 10;
@@ -21,6 +21,8 @@ pub struct Lock {
     counts: RefCell<[Fenced<i64>; LOCKS]>,
     is_fenced: bool,
     refused: Cell<usize>,
+    /// Holders that were refused before their lease could have passed.
+    overtaken: Cell<usize>,
 }
 
 impl Lock {
@@ -47,7 +49,12 @@ impl Workload for Lock {
     type Machine = Kv;
 
     fn new(settings: &Settings) -> Lock {
-        Lock { counts: RefCell::default(), is_fenced: !settings.no_fencing, refused: Cell::new(0) }
+        Lock {
+            counts: RefCell::default(),
+            is_fenced: !settings.no_fencing,
+            refused: Cell::new(0),
+            overtaken: Cell::new(0),
+        }
     }
 
     fn idle_command() -> Command {
@@ -60,8 +67,12 @@ impl Workload for Lock {
         // Whatever became of the claim, the count was not touched.
         let untouched = |error: LockError| Mishap::Failed(error.to_string());
         let update = async |client: &Client<Kv>| {
+            let began = Instant::now();
             let claim = claim.insert(regnal_kv::Lock::join(client, name.clone(), LEASE).await.map_err(untouched)?);
-            self.increment(place, claim.granted().await.map_err(untouched)?.token, delay).await
+            let result = self.increment(place, claim.granted().await.map_err(untouched)?.token, delay).await;
+            // Fencing would hide a lock with two holders, or a token that went back.
+            self.overtaken.update(|count| count + usize::from(result.is_err() && began.elapsed() < LEASE));
+            result
         };
         worker.write("add", Some(&name), 1.into(), update).await;
         if let Some(claim) = claim {
@@ -88,6 +99,8 @@ impl Workload for Lock {
         let lost = updates - self.counts.borrow().iter().map(Fenced::peek).sum::<i64>();
         let (percent, refused) = (100.0 * lost as f64 / updates.max(1) as f64, self.refused.get());
         let finding = format!("{lost} of {updates} were lost ({percent:.1}%); {refused} stale tokens were refused");
-        vec![Check::new("no lost update", lost == 0, finding)]
+        let overtaken = self.overtaken.get();
+        let exclusion = format!("{overtaken} holders were overtaken within their lease");
+        vec![Check::new("no lost update", lost == 0, finding), Check::new("one holder", overtaken == 0, exclusion)]
     }
 }

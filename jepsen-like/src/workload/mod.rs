@@ -47,7 +47,7 @@ pub trait Workload: Sized + 'static {
     /// What the one node behind `client` holds, by stale reads. At the end, all nodes must give the same.
     fn state(&self, client: &Client<Self::Machine>) -> impl Future<Output = Result<Value, ReadError>>;
 
-    /// Runs beside the workers, once for each client, and is dropped after them.
+    /// Runs beside the workers, once for each client, and is dropped after [`finish`](Self::finish).
     fn observe(&self, _client: &Client<Self::Machine>) -> impl Future<Output = ()> {
         async {}
     }

@@ -3,7 +3,7 @@ use crate::{Check, Settings};
 use regnal::{Applied, Cause, Client, Position, ReadError, Start};
 use regnal_kv::{Command, Edit, Kv};
 use serde_json::Value;
-use std::{cell::RefCell, collections::BTreeMap, time::Duration};
+use std::{cell::Cell, cell::RefCell, collections::BTreeMap, time::Duration};
 
 const NAME: &str = "one order";
 /// After an error, which may come at once and again.
@@ -15,6 +15,8 @@ pub struct Watch {
     append: Append,
     /// What each subscription delivered. A client begins another only if it is told that it has fallen behind.
     streams: RefCell<Vec<Vec<Delivery>>>,
+    /// The clients that have yet to deliver the [`marker`].
+    listening: Cell<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +24,11 @@ struct Delivery {
     position: Position,
     key: String,
     value: String,
+}
+
+/// Written after the last heal. A subscriber that has gone silent for good never delivers it.
+fn marker() -> Command {
+    Command::delete("marker")
 }
 
 impl Workload for Watch {
@@ -42,6 +49,11 @@ impl Workload for Watch {
     }
 
     async fn finish(&self, worker: &mut Worker<Kv>) {
+        while self.listening.get() > 0 {
+            // Again and again, since a client may only now be subscribing.
+            drop(worker.client().write(marker()).await);
+            tokio::time::sleep(PAUSE).await;
+        }
         self.append.finish(worker).await;
     }
 
@@ -50,6 +62,7 @@ impl Workload for Watch {
     }
 
     async fn observe(&self, client: &Client<Kv>) {
+        self.listening.update(|count| count + 1);
         loop {
             let Ok(mut subscription) = client.subscribe(Start::Now).await else { continue };
             let stream = self.streams.borrow().len();
@@ -60,6 +73,7 @@ impl Workload for Watch {
                         let delivery = Delivery { position, key: kv::text(&key), value: kv::text(&value) };
                         self.streams.borrow_mut()[stream].push(delivery);
                     }
+                    Ok(applied) if applied.command == marker() => return self.listening.update(|count| count - 1),
                     Ok(_) => {}
                     Err(ReadError(Cause::Compacted { .. })) => break,
                     Err(_) => tokio::time::sleep(PAUSE).await,

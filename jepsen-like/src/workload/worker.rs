@@ -70,6 +70,11 @@ impl<M: Interface> Worker<M> {
         self.record(f, key, Value::Null, false, read).await
     }
 
+    /// Its client, for calls that are no part of the history.
+    pub fn client(&self) -> &Client<M> {
+        &self.client
+    }
+
     /// Records `f` of `input` around `write`, which gives the value for the `ok` event.
     pub async fn write(
         &self,

@@ -124,7 +124,10 @@ impl Reader {
             match Packet::from_proto(packet) {
                 Ok(packet) => {
                     self.visitor.check_node(&packet.from.name).map_err(Status::permission_denied)?;
-                    if self.source.is_none() {
+                    // Under another member's id, a stream's end would pass for that member's death.
+                    let is_own_id =
+                        || self.shared.inbox.name_of(packet.from.id).is_none_or(|name| name == packet.from.name);
+                    if self.source.is_none() && is_own_id() {
                         self.claim_source(&packet.from);
                     }
                     self.shared.inbox.deliver(packet);

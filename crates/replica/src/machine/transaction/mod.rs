@@ -7,6 +7,9 @@ use std::cell::RefCell;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
+/// What a write counts for beyond its bytes. It decides where a batch ends, so it is the same on every platform.
+const WRITE_OVERHEAD: usize = 64;
+
 /// The first byte of a key says whose row it is.
 #[derive(Clone, Copy, Debug)]
 #[repr(u8)]
@@ -100,7 +103,7 @@ impl Transaction {
     }
 
     pub(crate) fn set_in(&mut self, space: Space, key: &[u8], value: Option<Bytes>) {
-        self.changed_bytes += key.len() + value.as_ref().map_or(0, Bytes::len) + size_of::<Row>();
+        self.changed_bytes += key.len() + value.as_ref().map_or(0, Bytes::len) + WRITE_OVERHEAD;
         self.changes.insert(space.key(key).into(), value);
     }
 
