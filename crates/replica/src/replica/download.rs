@@ -28,6 +28,8 @@ pub(super) struct Download {
     /// Chunks that overtook an earlier one.
     early: BTreeMap<u64, Bytes>,
     moved_at: Moment,
+    /// While the offer is repeated the file is still there, and starting over would only lose ground.
+    offered_at: Moment,
     ask_again_at: Moment,
     /// How long a chunk may take. It grows, so that a slow link is not flooded with repeats.
     wait: Duration,
@@ -58,6 +60,7 @@ impl Download {
             staged: 0,
             early: BTreeMap::new(),
             moved_at: now,
+            offered_at: now,
             ask_again_at: now + wait,
             wait,
             longest_wait: wait * 4,
@@ -81,7 +84,7 @@ impl Download {
     /// Whether to go on with this one, and not start on what is offered.
     pub(super) fn outranks(&mut self, now: Moment, from: NodeId, term: Term, offered: &Snapshot) -> bool {
         if (from, offered.file) == (self.from, self.snapshot.file) {
-            self.term = term;
+            (self.term, self.offered_at) = (term, now);
             return true;
         }
         // A new leader keeps the log after its own snapshot only. From the same one, a different
@@ -92,7 +95,7 @@ impl Download {
     pub(super) fn is_pointless(&self, now: Moment, core: &Core) -> bool {
         self.snapshot.file.length == 0
             || !core.needs_snapshot(&self.snapshot.checkpoint)
-            || (!self.is_complete() && now.since(self.moved_at) > self.patience)
+            || (!self.is_complete() && now.since(self.moved_at.max(self.offered_at)) > self.patience)
     }
 
     pub(super) fn next_deadline(&self) -> Moment {
@@ -157,5 +160,28 @@ impl Download {
     pub(super) fn into_snapshot(self, file: SnapshotFile) -> Option<Snapshot> {
         let is_same = file == SnapshotFile { number: self.local, ..self.snapshot.file };
         is_same.then_some(Snapshot { file, ..self.snapshot })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use regnal_core::{Checkpoint, HardState, Index, LogPosition, LoggedTime, Member, Membership, Recovery};
+
+    #[test]
+    fn a_stalled_download_is_kept_for_as_long_as_it_is_offered() {
+        let (tuning, leader, term) = (Tuning::default(), NodeId(1), Term(1));
+        let membership = Membership::of_voters([Member { id: leader, name: "a".into(), address: "a".into() }]).into();
+        let start = Checkpoint { last: LogPosition::default(), time: LoggedTime(0), membership };
+        let recovered = Recovery::new(HardState { term, ..HardState::default() }, start.last, &start).finish().unwrap();
+        let core = Core::new(NodeId(2), tuning.raft, recovered, Moment(0), 0);
+        let checkpoint = Checkpoint { last: LogPosition { term, index: Index(9) }, ..start };
+        let snapshot = Snapshot { checkpoint, file: SnapshotFile { number: FileNumber(1), length: 100, checksum: 0 } };
+
+        let mut download = Download::new(&tuning, Moment(0), leader, term, snapshot.clone(), FileNumber(1));
+        let after = |patiences| Moment(0) + tuning.catch_up_patience * patiences;
+        assert!(download.outranks(after(1), leader, term, &snapshot));
+        assert!(!download.is_pointless(after(2), &core));
+        assert!(download.is_pointless(after(3), &core));
     }
 }
