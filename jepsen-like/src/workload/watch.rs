@@ -1,7 +1,7 @@
 use super::{Append, History, Model, Worker, Workload, kv};
 use crate::{Check, Settings};
 use regnal::{Applied, Cause, Client, Position, ReadError, Start};
-use regnal_kv::{Command, Edit, Kv};
+use regnal_kv::{Command, Edit, Kv, Query};
 use serde_json::Value;
 use std::{cell::Cell, cell::RefCell, collections::BTreeMap, time::Duration};
 
@@ -17,6 +17,7 @@ pub struct Watch {
     streams: RefCell<Vec<Vec<Delivery>>>,
     /// The clients that have yet to deliver the [`marker`].
     listening: Cell<usize>,
+    is_finishing: Cell<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +30,38 @@ struct Delivery {
 /// Written after the last heal. A subscriber that has gone silent for good never delivers it.
 fn marker() -> Command {
     Command::delete("marker")
+}
+
+impl Watch {
+    /// Records deliveries up to the marker.
+    async fn listen(&self, client: &Client<Kv>) {
+        loop {
+            let Ok(mut subscription) = client.subscribe(Start::Now).await else { continue };
+            let stream = self.streams.borrow().len();
+            self.streams.borrow_mut().push(Vec::new());
+            loop {
+                match subscription.next().await {
+                    Ok(Applied { position, command: Command::Write(key, Edit::Append(value), _), .. }) => {
+                        let delivery = Delivery { position, key: kv::text(&key), value: kv::text(&value) };
+                        self.streams.borrow_mut()[stream].push(delivery);
+                    }
+                    Ok(applied) if applied.command == marker() => return,
+                    Ok(_) => {}
+                    Err(ReadError(Cause::Compacted { .. })) => break,
+                    Err(_) => tokio::time::sleep(PAUSE).await,
+                }
+            }
+        }
+    }
+
+    /// Ends if the client is tied to an address where no node is left, since membership changes use a spare one.
+    async fn find_vacant(&self, client: &Client<Kv>) {
+        let is_vacant =
+            async || matches!(client.read_stale(Query::get("")).await, Err(ReadError(Cause::Unreachable(_))));
+        while !(self.is_finishing.get() && is_vacant().await) {
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
 }
 
 impl Workload for Watch {
@@ -49,6 +82,7 @@ impl Workload for Watch {
     }
 
     async fn finish(&self, worker: &mut Worker<Kv>) {
+        self.is_finishing.set(true);
         while self.listening.get() > 0 {
             // Again and again, since a client may only now be subscribing.
             drop(worker.client().write(marker()).await);
@@ -63,23 +97,11 @@ impl Workload for Watch {
 
     async fn observe(&self, client: &Client<Kv>) {
         self.listening.update(|count| count + 1);
-        loop {
-            let Ok(mut subscription) = client.subscribe(Start::Now).await else { continue };
-            let stream = self.streams.borrow().len();
-            self.streams.borrow_mut().push(Vec::new());
-            loop {
-                match subscription.next().await {
-                    Ok(Applied { position, command: Command::Write(key, Edit::Append(value), _), .. }) => {
-                        let delivery = Delivery { position, key: kv::text(&key), value: kv::text(&value) };
-                        self.streams.borrow_mut()[stream].push(delivery);
-                    }
-                    Ok(applied) if applied.command == marker() => return self.listening.update(|count| count - 1),
-                    Ok(_) => {}
-                    Err(ReadError(Cause::Compacted { .. })) => break,
-                    Err(_) => tokio::time::sleep(PAUSE).await,
-                }
-            }
+        tokio::select! {
+            () = self.listen(client) => {}
+            () = self.find_vacant(client) => {}
         }
+        self.listening.update(|count| count - 1);
     }
 
     fn judge(&self, history: &History) -> Vec<Check> {
