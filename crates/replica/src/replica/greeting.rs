@@ -93,8 +93,8 @@ impl Replica {
         if ticket.is_some_and(|ticket| !self.out.is_own(ticket)) {
             return;
         }
-        let is_seated =
-            matches!(&self.phase, Phase::Serving(serving) if serving.core.membership().seat(self.out.me.id).is_some());
+        // A seat that is not committed may have been overwritten, and then nobody else would ever tell this node.
+        let is_seated = matches!(&self.phase, Phase::Serving(serving) if serving.core.committed_membership().seat(self.out.me.id).is_some());
         let is_newcomer = has_cluster && !is_seated;
         match (report, &mut self.phase) {
             (Report::Retired, _) if has_cluster => self.bar(Allegiance::Retired, Fault::Retired),
