@@ -34,7 +34,6 @@ enum Disk {
 }
 
 pub(crate) struct Workers {
-    threads: Threads,
     disk: Disk,
     applier: Arc<Mutex<Applier>>,
     is_quick: bool,
@@ -43,6 +42,8 @@ pub(crate) struct Workers {
     apply_backlog: usize,
     file_jobs: mpsc::Sender<FileJob>,
     snapshots: Arc<dyn SnapshotStore>,
+    /// Last, since its threads end only once their queues are closed.
+    threads: Threads,
 }
 
 struct Threads {
@@ -83,7 +84,19 @@ impl Threads {
 impl Drop for Threads {
     fn drop(&mut self) {
         self.is_stopped.store(true, Ordering::Release);
+        // When a runtime is dropped its process may be ending, and RocksDB aborts if it is closed during the exit.
+        let _ = join(std::mem::take(&mut self.running));
     }
+}
+
+fn join(threads: Vec<thread::JoinHandle<()>>) -> Result<(), Fault> {
+    let (joined, all_joined) = mpsc::channel();
+    thread::Builder::new().name("regnal-stop".into()).spawn(move || {
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+        joined.send(())
+    })?;
+    let hung = "its disk or its state machine does not respond, so its store may still be locked";
+    all_joined.recv_timeout(STOP_PATIENCE).map_err(|_| Fault::Interrupted(hung.into()))
 }
 
 impl Workers {
@@ -170,13 +183,7 @@ impl Workers {
     pub(super) fn finish(mut self) -> Result<(), Fault> {
         let running = std::mem::take(&mut self.threads.running);
         drop(self);
-        let (joined, all_joined) = mpsc::channel();
-        thread::Builder::new().name("regnal-stop".into()).spawn(move || {
-            running.into_iter().for_each(|thread| drop(thread.join()));
-            joined.send(())
-        })?;
-        let hung = "its disk or its state machine does not respond, so its store may still be locked";
-        all_joined.recv_timeout(STOP_PATIENCE).map_err(|_| Fault::Interrupted(hung.into()))
+        join(running)
     }
 }
 
