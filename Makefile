@@ -1,4 +1,4 @@
-.PHONY: bench build demo test partition-test mutants soak setup
+.PHONY: bench build demo test partition-test mutants new-user soak setup
 
 # Every binary, into target/release.
 build: setup
@@ -20,6 +20,10 @@ partition-test: setup
 # Puts each bug in mutants/ into a scratch copy, and fails unless the simulator finds it.
 mutants:
 	scripts/mutants
+
+# Builds a program and installs the tools outside the checkout, from packaged crates and from git.
+new-user: setup
+	scripts/new-user
 
 # Fresh seeds on every core, starting from a number that the clock gives.
 SOAK_TIME ?= 20m

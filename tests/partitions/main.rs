@@ -1,7 +1,10 @@
-//! Partitions, in memory and on gRPC with RocksDB, among one, three and five nodes.
+//! Partitions, in memory, on gRPC with RocksDB and on Unix sockets, among one, three and five nodes.
 
 mod cuts;
 mod history;
+mod unix;
+#[path = "../../crates/regnal/examples/unix_sockets/transport/mod.rs"]
+mod unix_transport;
 
 /// Makes a test of each scenario, on each kind of cluster and for each size.
 macro_rules! scenarios {
@@ -16,6 +19,11 @@ macro_rules! scenarios {
                 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
                 async fn grpc() {
                     crate::$module::$scenario(regnal_tests::on_grpc(), $size).await;
+                }
+
+                #[tokio::test]
+                async fn unix() {
+                    crate::$module::$scenario(regnal_tests::in_memory().network(crate::unix::sockets()), $size).await;
                 }
             }
         )+}

@@ -75,5 +75,10 @@ pub async fn cut_off_an_unwitting_leader<D: Disk>(cluster: &mut Cluster<Ledger, 
 /// The manual's programs must compile.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/checker.md")]
+#[doc = include_str!("../../docs/configuration.md")]
 #[doc = include_str!("../../docs/embedding.md")]
+#[doc = include_str!("../../docs/ordering.md")]
+#[doc = include_str!("../../docs/security.md")]
+#[doc = include_str!("../../docs/simulator.md")]
 struct Manual;

@@ -1,3 +1,4 @@
+use serde::{Deserialize, Serialize};
 use std::{ops::Add, time::Duration};
 
 /// A reading of this process's monotonic clock, in nanoseconds from any start.
@@ -10,7 +11,8 @@ pub struct Moment(pub u64);
 ///
 /// It starts at the founder's wall clock and advances only by each leader's monotonic clock. So it
 /// never goes back and is the same on every replica, but it stands still while there is no leader.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct LoggedTime(pub u64);
 
 impl Moment {

@@ -55,6 +55,7 @@ pub mod rescue;
 mod signal;
 
 pub use builder::{Builder, StartError, builder};
+pub use bytes::Bytes;
 pub use bytesize::ByteSize;
 pub use config::Config;
 pub use regnal_core::{Index, LoggedTime, Member, Membership, NodeId, Peer, Seat, Standing, Term};
@@ -81,8 +82,8 @@ pub mod store {
     pub use regnal_rocksdb::RocksStore;
 }
 
-/// For a transport of your own, or a wrapper around one.
+/// For a transport of your own, or a wrapper around one. This crate's `unix_sockets` example is a whole one.
 pub mod transport {
     pub use regnal_node::transport::*;
-    pub use regnal_replica::{Lane, MAX_PACKET_BYTES, Packet, wire};
+    pub use regnal_replica::{Content, Lane, MAX_PACKET_BYTES, Packet, wire};
 }

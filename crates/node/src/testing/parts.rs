@@ -6,7 +6,8 @@ use regnal_replica::store::{LogStore, MemoryStore, StoreError};
 use std::error::Error;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Gives each node its transport.
+/// Gives each node its transport. The function that [`conformance::check`](crate::transport::conformance::check)
+/// takes is one too.
 pub trait Network: Send + Sync + 'static {
     /// Makes a transport and gives the address at which it is reached: a new one for `None`, or else the
     /// given one, which an earlier transport has left.
@@ -14,6 +15,15 @@ pub trait Network: Send + Sync + 'static {
 
     /// A node has started at `address`. A network that also serves clients begins to do so here.
     fn serve(&mut self, _address: &str, _node: &RawNode) {}
+}
+
+impl<F, T: Transport> Network for F
+where
+    F: FnMut(Option<&str>) -> Result<(T, String), Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
+{
+    fn listen(&mut self, address: Option<&str>) -> Result<(Box<dyn Transport>, String), Box<dyn Error + Send + Sync>> {
+        self(address).map(|(transport, address)| (Box::new(transport) as _, address))
+    }
 }
 
 impl Network for MemoryNetwork {

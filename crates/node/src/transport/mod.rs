@@ -15,8 +15,12 @@ use std::{pin::Pin, sync::Arc};
 ///
 /// It may lose, repeat, delay and reorder them, but must not alter them. It should keep each
 /// [lane](regnal_replica::Lane) in order, and must not let the bulk lane or one peer delay the rest.
+///
+/// [`Wire`](regnal_replica::wire::Wire) turns a packet into at most
+/// [`MAX_PACKET_BYTES`](regnal_replica::MAX_PACKET_BYTES) bytes and back, and [`Packet::weight`] says what it
+/// counts for in a queue. Every method is called on a tokio runtime. Check yours with [`conformance`].
 pub trait Transport: Send + 'static {
-    /// Begins to deliver to `inbox`. It is called once, on a tokio runtime, before any send.
+    /// Begins to deliver to `inbox`. It is called once, before any send.
     fn start(&mut self, inbox: Arc<dyn Inbox>);
 
     /// Queues a packet for whoever is at `address`. It never waits: if the queue is full, it drops.

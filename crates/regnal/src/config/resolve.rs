@@ -1,7 +1,7 @@
 //! From an operator's settings to a replica's.
 
 use super::{Config, missing};
-use crate::{ByteSize, ConfigError, Peers, Tuning};
+use crate::{ByteSize, ConfigError, Peer, Peers, Tuning};
 use regnal_node::calls::FULL_BATCH_BYTES;
 use regnal_replica::MAX_COMMAND_BYTES;
 
@@ -38,6 +38,11 @@ impl Config {
             return Err(ConfigError("max_pending_bytes must be at least max_command_bytes".into()));
         }
         Ok(tuning)
+    }
+
+    /// This node's own entry in the peer list, whose address is where a transport of your own should listen.
+    pub fn me(&self) -> Result<Peer, ConfigError> {
+        Ok(self.clone().load()?.resolve()?.me().clone())
     }
 
     pub(crate) fn resolve(&self) -> Result<regnal_replica::Config, ConfigError> {
