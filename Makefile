@@ -30,10 +30,12 @@ SOAK_TIME ?= 20m
 soak:
 	cargo run --release -p regnal-sim -- --seeds $(shell date +%s)000000.. --time $(SOAK_TIME) --jobs $(shell getconf _NPROCESSORS_ONLN)
 
-# Regnal beside a tuned openraft, for about eight minutes. Run nothing else meanwhile.
+# Regnal beside its peers, for about a quarter of an hour. Run nothing else meanwhile. It needs Debian's etcd-server.
+# BENCH takes the flags of `regnal-bench compare`, as in `make bench BENCH='--scenarios durable'` or `BENCH=--wide`.
 bench: build
 	cargo build --release --manifest-path crates/bench/peers/openraft/Cargo.toml --target-dir target/peers
-	scripts/bench target/release/regnal-bench target/peers/release/openraft-baseline
+	cargo build --release --manifest-path crates/bench/peers/raft-rs/Cargo.toml --target-dir target/peers
+	target/release/regnal-bench compare $(BENCH)
 
 # Finds or installs libclang and RocksDB. Plain `cargo` works afterwards.
 setup:

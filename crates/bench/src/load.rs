@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 
-const WARM_UP: Duration = Duration::from_secs(1);
+pub(crate) const WARM_UP: Duration = Duration::from_secs(1);
 /// Reading the clock costs as much as a write in memory, so only one call in this many is timed.
 const SAMPLE_STRIDE: usize = 31;
 
@@ -25,11 +25,19 @@ pub(crate) struct Shape {
     #[arg(long, default_value_t = 16, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(1..=16 << 20))]
     pub(crate) payload: u32,
     /// How long to measure, after a second's warm-up
-    #[arg(long, default_value_t = 4.0)]
+    #[arg(long, default_value_t = 4.0, value_parser = parse_seconds)]
     pub(crate) seconds: f64,
     /// Calls a second in all, on a schedule. Latency then counts from when a call was due
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     pub(crate) rate: Option<u32>,
+    /// One call in this many is timed.
+    #[arg(skip = SAMPLE_STRIDE)]
+    pub(crate) stride: usize,
+}
+
+pub(crate) fn parse_seconds(text: &str) -> Result<f64, &'static str> {
+    let seconds = text.trim().parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
+    seconds.ok_or("it must be a number from 0.001 to 1000000")
 }
 
 /// Callers at work.
@@ -40,11 +48,13 @@ pub(crate) struct Load {
     measuring_since: Instant,
 }
 
+/// One caller's calls.
 #[derive(Default)]
-struct Counts {
-    all: u64,
-    measured: u64,
-    nanos: Vec<u64>,
+pub(crate) struct Counts {
+    pub(crate) all: u64,
+    pub(crate) measured: u64,
+    /// How long some of the measured calls took.
+    pub(crate) nanos: Vec<u64>,
 }
 
 pub(crate) struct Measured {
@@ -55,7 +65,16 @@ pub(crate) struct Measured {
 
 impl Shape {
     pub(crate) fn closed_loop(clients: u32, payload: u32) -> Shape {
-        Shape { clients, payload, seconds: 0.0, rate: None }
+        Shape { clients, payload, seconds: 0.0, rate: None, stride: SAMPLE_STRIDE }
+    }
+
+    /// A few callers that wait for a disk or a socket make too few calls to sample, so all of theirs are timed.
+    pub(crate) fn for_slow_calls(self) -> Shape {
+        Shape { stride: if self.clients < 8 { 1 } else { self.stride }, ..self }
+    }
+
+    pub(crate) fn duration(&self) -> Duration {
+        Duration::from_secs_f64(self.seconds)
     }
 
     /// A caller's payload. It is random, so that nothing can compress it.
@@ -76,7 +95,7 @@ pub(crate) async fn measure<C: Call>(shape: Shape, caller: impl FnMut(usize) -> 
     let mut load = Load::start(shape, caller);
     tokio::time::sleep(WARM_UP).await;
     load.begin_measuring();
-    tokio::time::sleep(Duration::try_from_secs_f64(shape.seconds)?).await;
+    tokio::time::sleep(shape.duration()).await;
     load.stop().await
 }
 
@@ -96,16 +115,25 @@ impl Load {
     pub(crate) async fn stop(mut self) -> Result<Measured> {
         self.phase.store(OVER, Relaxed);
         let seconds = self.measuring_since.elapsed().as_secs_f64();
-        let (mut acknowledged, mut measured, mut latency) = (0, 0, Histogram::<u64>::new(3)?);
+        let mut callers = Vec::new();
         while let Some(counts) = self.callers.join_next().await {
-            let counts = counts??;
+            callers.push(counts??);
+        }
+        Measured::of(self.shape, seconds, callers)
+    }
+}
+
+impl Measured {
+    pub(crate) fn of(shape: Shape, seconds: f64, callers: Vec<Counts>) -> Result<Measured> {
+        let (mut acknowledged, mut measured, mut latency) = (0, 0, Histogram::<u64>::new(3)?);
+        for counts in callers {
             (acknowledged, measured) = (acknowledged + counts.all, measured + counts.measured);
             counts.nanos.into_iter().try_for_each(|nanos| latency.record(nanos))?;
         }
-        let micros = |quantile| (latency.value_at_quantile(quantile) as f64 / 100.0).round() / 10.0;
+        let micros = |quantile| latency.value_at_quantile(quantile) as f64 / 1000.0;
         let report = json!({
-            "clients": self.shape.clients,
-            "payload": self.shape.payload,
+            "clients": shape.clients,
+            "payload": shape.payload,
             "ops_per_s": (measured as f64 / seconds).round() as u64,
             "p50_us": micros(0.5),
             "p99_us": micros(0.99),
@@ -118,7 +146,7 @@ impl Load {
 async fn work(shape: Shape, number: usize, mut caller: impl Call, phase: Arc<AtomicU8>) -> Result<Counts> {
     let period = shape.rate.map(|rate| Duration::from_secs(shape.clients.into()) / rate);
     let mut due = Instant::now() + period.unwrap_or_default() * number as u32 / shape.clients;
-    let (mut counts, mut until_sample) = (Counts::default(), number % SAMPLE_STRIDE);
+    let (mut counts, mut until_sample) = (Counts::default(), number % shape.stride);
     loop {
         let began = match period {
             None => (until_sample == 0).then(Instant::now),
@@ -130,7 +158,7 @@ async fn work(shape: Shape, number: usize, mut caller: impl Call, phase: Arc<Ato
                 Some(if is_early { Instant::now() } else { due })
             }
         };
-        until_sample = until_sample.checked_sub(1).unwrap_or(SAMPLE_STRIDE - 1);
+        until_sample = until_sample.checked_sub(1).unwrap_or(shape.stride - 1);
         caller.call().await?;
         counts.all += 1;
         match phase.load(Relaxed) {
@@ -148,4 +176,9 @@ pub(crate) fn with(mut report: Value, more: Value) -> Value {
         fields.extend(more);
     }
     report
+}
+
+/// To a hundredth.
+pub(crate) fn seconds_since(began: Instant) -> f64 {
+    (began.elapsed().as_secs_f64() * 100.0).round() / 100.0
 }

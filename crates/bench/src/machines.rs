@@ -1,10 +1,29 @@
 //! The state machines that the benchmarks replicate.
 
-use regnal::{Capture, Context, Postcard, Snapshotter, StateMachine, Whole};
+use regnal::{Capture, Context, Interface, Machine, Postcard, Snapshotter, StateMachine, Whole};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
+
+/// A machine that counts the bytes that it is sent.
+pub(crate) trait Counting:
+    Interface<Command: From<ByteBuf> + Send, Reply: Send, Query = ()> + Machine + Default
+{
+    fn total(answer: Self::Answer) -> u64;
+}
+
+impl Counting for Tally {
+    fn total(answer: u64) -> u64 {
+        answer
+    }
+}
+
+impl Counting for Hoard {
+    fn total(answer: HoardSummary) -> u64 {
+        answer.tally
+    }
+}
 
 /// Counts the bytes that it is sent. Every command owns its bytes, as a real one would.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -44,6 +63,17 @@ pub(crate) enum HoardCommand {
     Count(ByteBuf),
     /// Adds the block that this seed makes.
     Grow(u64),
+}
+
+impl From<ByteBuf> for HoardCommand {
+    fn from(bytes: ByteBuf) -> HoardCommand {
+        HoardCommand::Count(bytes)
+    }
+}
+
+/// The commands that give a [`Hoard`] a state of this size.
+pub(crate) fn growth(mib: u32) -> impl Iterator<Item = HoardCommand> {
+    (0..mib.into()).map(HoardCommand::Grow)
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]

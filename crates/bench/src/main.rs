@@ -1,19 +1,28 @@
-//! Each scenario checks its totals, and prints one line of JSON.
+//! Each scenario checks its totals, and prints one line of JSON. `compare` runs many, beside their peers.
 
-mod catch_up;
-mod cluster;
-mod endurance;
-mod large_state;
+mod callers;
+mod clock;
+mod compare;
+mod cores;
+mod embedded;
+mod floor;
 mod load;
 mod machines;
-mod rolling_restart;
+mod nodes;
+mod operations;
+mod remote;
+mod rounds;
+mod rpc;
 mod serve;
-mod throughput;
 
+use anyhow::Result;
 use clap::Parser;
+use load::Shape;
+use operations::{backup, catch_up, endurance, large_state, rolling_restart};
 use regnal::StopSignals;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::spawn_blocking;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -23,18 +32,54 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version)]
 struct Args {
     #[command(subcommand)]
-    scenario: Scenario,
-    /// Threads for tokio's multi-thread runtime, in every process. With 0, each runs on one thread
+    command: Command,
+    /// Threads for tokio's multi-thread runtime, here and in the nodes of `durable` and `floor`. With 0, one thread
     #[arg(long, global = true, default_value_t = 0)]
     workers: usize,
 }
 
 #[derive(clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Scenario(Scenario),
+    /// Runs Regnal and its peers in turn, saves each run's line, and prints the medians as Markdown
+    Compare(compare::Args),
+    /// Prints the tables and draws the chart again, from the lines that `compare` saved
+    Report(compare::ReportArgs),
+    #[command(hide = true)]
+    Serve(Box<serve::Args>),
+    #[command(hide = true)]
+    FloorReplica(floor::replica::Args),
+}
+
+#[derive(clap::Subcommand)]
 enum Scenario {
     /// Nodes in one process, with no disk and no sockets
-    Memory(throughput::Args),
+    Memory(embedded::Args),
     /// A process for each node, on gRPC and RocksDB. The callers are in one of them
-    Durable(throughput::Args),
+    Durable(embedded::durable::Args),
+    /// The bytes of `durable`, sent to two processes and synced to RocksDB, with no consensus
+    Floor(floor::Args),
+    /// One plain gRPC call a write, to the leader: a counter's `Add`, which always has 8 bytes, or etcd's `Put`
+    #[command(mut_arg("payload", |flag| flag.default_value("8")))]
+    Unary(remote::Args),
+    /// Puts from another process: `Client` against `regnal-kv`, or etcd's `Put`
+    #[command(mut_arg("payload", |flag| flag.default_value("256")))]
+    Remote(remote::Args),
+    /// Linearizable gets from another process: `Client` against `regnal-kv`, or etcd's `Range`
+    #[command(mut_arg("payload", |flag| flag.default_value("256")))]
+    Reads(remote::Args),
+    /// From kill -9 of the leader to the next acknowledged write
+    Failover(remote::failover::Args),
+    /// Three Raft cores on one thread, with an entry for each proposal
+    #[command(mut_arg("clients", |flag| flag.help("The proposals in each batch")))]
+    Core(Shape),
+    /// Threads that share one Lamport clock
+    #[command(mut_arg("clients", |flag| flag.default_value("4").help("The threads")))]
+    Clock(Shape),
+    /// A backup under load, and a new cluster restored from it
+    #[command(mut_arg("seconds", |flag| flag.default_value("1").help("How long the load runs before the backup")))]
+    Backup(backup::Args),
     /// A new node fetches a large state under load, and its link is cut halfway
     CatchUp(catch_up::Args),
     /// Memory, disk and restart time over many compaction cycles
@@ -43,37 +88,48 @@ enum Scenario {
     LargeState(large_state::Args),
     /// The longest wait of a remote write while each `regnal-counter` node is restarted by SIGTERM
     RollingRestart(rolling_restart::Args),
-    #[command(hide = true)]
-    Serve(Box<serve::Args>),
 }
 
-fn main() -> anyhow::Result<()> {
-    let Args { scenario, workers } = Args::parse();
+fn main() -> Result<()> {
+    let Args { command, workers } = Args::parse();
     let runtime = runtime(workers)?;
     let result = runtime.block_on(async {
-        if let Scenario::Serve(args) = scenario {
-            return serve::run(*args).await;
-        }
-        let mut signals = StopSignals::catch()?;
-        tokio::select! {
-            report = run(scenario, workers) => report.map(|report| println!("{report}")),
-            // Dropping the scenario stops its processes and removes its data.
-            () = signals.next() => anyhow::bail!("interrupted"),
+        match command {
+            Command::Scenario(scenario) => {
+                let mut signals = StopSignals::catch()?;
+                tokio::select! {
+                    report = run(scenario, workers) => report.map(|report| println!("{report}")),
+                    // Dropping the scenario stops its processes and removes its data.
+                    () = signals.next() => anyhow::bail!("interrupted"),
+                }
+            }
+            Command::Compare(_) if workers > 0 => anyhow::bail!("`compare` takes no --workers; --wide has such cells"),
+            Command::Compare(args) => compare::run(args),
+            Command::Report(args) => compare::report(args),
+            Command::Serve(args) => serve::run(*args).await,
+            Command::FloorReplica(args) => floor::replica::run(args).await,
         }
     });
     runtime.shutdown_background();
     result
 }
 
-async fn run(scenario: Scenario, workers: usize) -> anyhow::Result<Value> {
+async fn run(scenario: Scenario, workers: usize) -> Result<Value> {
     match scenario {
-        Scenario::Memory(args) => throughput::memory(args).await,
-        Scenario::Durable(args) => throughput::durable(args, workers).await,
+        Scenario::Memory(args) => embedded::memory::run(args).await,
+        Scenario::Durable(args) => embedded::durable::run(args, workers).await,
+        Scenario::Floor(args) => floor::run(args, workers).await,
+        Scenario::Unary(args) => remote::unary(args).await,
+        Scenario::Remote(args) => remote::puts(args).await,
+        Scenario::Reads(args) => remote::gets(args).await,
+        Scenario::Failover(args) => remote::failover::run(args).await,
+        Scenario::Core(shape) => spawn_blocking(move || cores::run(shape)).await?,
+        Scenario::Clock(shape) => spawn_blocking(move || clock::run(shape)).await?,
+        Scenario::Backup(args) => backup::run(args).await,
         Scenario::CatchUp(args) => catch_up::run(args).await,
         Scenario::Endurance(args) => endurance::run(args).await,
         Scenario::LargeState(args) => large_state::run(args).await,
         Scenario::RollingRestart(args) => rolling_restart::run(args).await,
-        Scenario::Serve(_) => unreachable!("a node is no scenario"),
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 pub(crate) struct Args {
     #[command(flatten)]
     config: Config,
+    /// Replicate a large state beside the tally
     #[arg(long)]
     hoard: bool,
     #[arg(long, value_parser = humantime::parse_duration, default_value = "0s")]

@@ -9,5 +9,5 @@ mod service;
 pub mod v1;
 
 pub use counter::{Counter, Overflow, serve};
-pub use processes::{Processes, wait_until};
+pub use processes::{Processes, wait_until, wait_within};
 pub use service::{DESCRIPTORS, routes};

@@ -1,7 +1,9 @@
-//! A cluster of real processes on this machine, for the demo and for tests.
+//! A cluster of real processes on this machine, for the demo, tests and benchmarks.
 
 use nix::{sys::signal, unistd::Pid};
 use regnal::{Role, Status, cli::Failure, grpc::fetch_status};
+use std::ffi::OsStr;
+use std::io::Write;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::{collections::BTreeMap, env, fs, io, net::Ipv4Addr, path::PathBuf, time::Duration};
 use tempfile::TempDir;
@@ -18,6 +20,8 @@ const POLL_PAUSE: Duration = Duration::from_millis(5);
 #[derive(Debug)]
 pub struct Processes {
     program: PathBuf,
+    flags: Vec<String>,
+    variables: Vec<(String, String)>,
     nodes: BTreeMap<String, Slot>,
     folder: TempDir,
 }
@@ -31,7 +35,16 @@ struct Slot {
 }
 
 /// Tries `probe` until it gives something. After 30 s it fails, saying `what` it waited for.
-pub async fn wait_until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> Result<T, Failure> {
+pub async fn wait_until<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> Result<T, Failure> {
+    wait_within(PATIENCE, what, probe).await
+}
+
+/// Like [`wait_until`], for something that may take as long as `patience`.
+pub async fn wait_within<T>(
+    patience: Duration,
+    what: &str,
+    mut probe: impl AsyncFnMut() -> Option<T>,
+) -> Result<T, Failure> {
     let poll = async {
         loop {
             match probe().await {
@@ -40,14 +53,20 @@ pub async fn wait_until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
             }
         }
     };
-    tokio::time::timeout(PATIENCE, poll).await.map_err(|_| Failure::new(format!("waited {PATIENCE:?} for {what}")))
+    tokio::time::timeout(patience, poll).await.map_err(|_| Failure::new(format!("waited {patience:?} for {what}")))
 }
 
 impl Processes {
     /// Finds ports for `names`, and starts nothing.
     pub fn new(program: impl Into<PathBuf>, names: &[&str]) -> io::Result<Processes> {
         let folder = tempfile::Builder::new().prefix("regnal-").tempdir()?;
-        let mut processes = Processes { program: program.into(), nodes: BTreeMap::new(), folder };
+        let mut processes = Processes {
+            program: program.into(),
+            flags: Vec::new(),
+            variables: Vec::new(),
+            nodes: BTreeMap::new(),
+            folder,
+        };
         names.iter().try_for_each(|name| processes.reserve(name))?;
         Ok(processes)
     }
@@ -57,6 +76,16 @@ impl Processes {
         let mut processes = Processes::new(program, names)?;
         names.iter().try_for_each(|name| processes.start(name))?;
         Ok(processes)
+    }
+
+    /// Gives `flags` to every node that starts from now on.
+    pub fn add_flags(&mut self, flags: &[&str]) {
+        self.flags.extend(flags.iter().map(|flag| flag.to_string()));
+    }
+
+    /// Sets an environment variable for every process that starts from now on.
+    pub fn set_variable(&mut self, variable: &str, value: &str) {
+        self.variables.push((variable.into(), value.into()));
     }
 
     /// Finds a port for one more name, which is in the peer list of every node that starts from now on.
@@ -101,7 +130,7 @@ impl Processes {
         for (variable, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"REGNAL_")) {
             command.env_remove(variable);
         }
-        command.env_remove("RUST_LOG").stdin(Stdio::null());
+        command.env_remove("RUST_LOG").envs(self.variables.iter().cloned()).stdin(Stdio::null());
         command
     }
 
@@ -112,11 +141,27 @@ impl Processes {
 
     /// Like [`start`](Self::start), with more `flags` for this run.
     pub fn start_with(&mut self, name: &str, flags: &[&str]) -> io::Result<()> {
-        self.kill(name);
         let mut command = self.command();
-        command.args(["serve", "--name", name, "--peers", &self.peers(), "--data"]).arg(self.data(name)).args(flags);
-        self.slot(name).child = Some(command.stderr(fs::File::create(self.log_file(name))?).spawn()?);
+        command.args(["serve", "--name", name, "--peers", &self.peers(), "--data"]).arg(self.data(name));
+        self.spawn(name, command.args(&self.flags).args(flags))
+    }
+
+    /// Starts a node with these `arguments` alone, for a program that has no `serve`.
+    pub fn start_as(&mut self, name: &str, arguments: &[impl AsRef<OsStr>]) -> io::Result<()> {
+        self.spawn(name, self.command().args(arguments))
+    }
+
+    fn spawn(&mut self, name: &str, command: &mut Command) -> io::Result<()> {
+        self.kill(name);
+        command.stdin(Stdio::piped()).stderr(fs::File::create(self.log_file(name))?);
+        self.slot(name).child = Some(command.spawn()?);
         Ok(())
+    }
+
+    /// Writes a line to a node's stdin.
+    pub fn tell(&mut self, name: &str, line: &str) -> io::Result<()> {
+        let input = self.slot(name).child.as_mut().and_then(|child| child.stdin.as_mut());
+        writeln!(input.ok_or_else(|| io::Error::other(format!("{name} is not running")))?, "{line}")
     }
 
     /// Ends a node with SIGKILL, if it runs.
@@ -174,7 +219,8 @@ impl Processes {
         statuses.iter().all(follows).then_some(leader)
     }
 
-    fn check_running(&mut self) -> Result<(), Failure> {
+    /// Fails, with its log, if a node that was started has ended by itself.
+    pub fn check_running(&mut self) -> Result<(), Failure> {
         let ending = |(name, slot): (&String, &mut Slot)| Some((name.clone(), slot.child.as_mut()?.try_wait().ok()??));
         let Some((name, status)) = self.nodes.iter_mut().find_map(ending) else { return Ok(()) };
         self.kill(&name);

@@ -1,20 +1,21 @@
 //! A key-value store larger than a node's memory: filling it, restarting a node, and healing a wiped one under load.
 
-use crate::cluster::{Cluster, MIB};
-use crate::load::{self, Call, Load, Shape};
+use crate::load::{self, Call, Load, Shape, seconds_since};
+use crate::nodes::{self, MIB, PATIENCE, THREE, take_peak_memory, wait_for_status};
 use anyhow::{Result, ensure};
 use regnal::{Client, ClientOptions, Role};
+use regnal_counter::Processes;
 use regnal_kv::{Command, Kv, Query};
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use tokio::task::JoinSet;
 
 const FILLERS: usize = 256;
 const WRITERS: u32 = 64;
 const WRITE_BYTES: u32 = 256;
-const VICTIM: usize = 2;
+const VICTIM: &str = THREE[2];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -81,7 +82,7 @@ impl Rows {
 }
 
 /// Counts up at a key of its own, by swaps, so that a write which is lost or repeated fails the next.
-struct Writer {
+struct Swapper {
     client: Client<Kv>,
     number: usize,
     count: u64,
@@ -95,7 +96,7 @@ fn count_value(count: u64) -> String {
     format!("{count:0width$}", width = WRITE_BYTES as usize / 2)
 }
 
-impl Call for Writer {
+impl Call for Swapper {
     async fn call(&mut self) -> Result<()> {
         let old = (self.count > 0).then(|| count_value(self.count).into());
         self.count += 1;
@@ -105,29 +106,26 @@ impl Call for Writer {
 }
 
 fn client(endpoints: &str) -> Result<Client<Kv>> {
-    let options = ClientOptions { timeout: Duration::from_secs(600), ..ClientOptions::default() };
+    let options = ClientOptions { timeout: PATIENCE, ..ClientOptions::default() };
     Ok(Client::with_options(endpoints.parse()?, options))
 }
 
-fn peaks(cluster: &Cluster) -> Result<Vec<f64>> {
-    (0..3).map(|node| Ok((cluster.take_peak_memory(node)? as f64 / MIB).round())).collect()
-}
-
-fn seconds_since(began: Instant) -> f64 {
-    (began.elapsed().as_secs_f64() * 100.0).round() / 100.0
+fn peaks(cluster: &Processes) -> Result<Vec<f64>> {
+    THREE.iter().map(|node| Ok((take_peak_memory(cluster, node)? as f64 / MIB).round())).collect()
 }
 
 pub(crate) async fn run(Args { gib, value, scattered }: Args) -> Result<Value> {
     let count = (gib * 1024.0 * MIB / f64::from(value)).ceil() as u64;
     ensure!(gib.is_finite() && count > 0, "--gib must be a number above zero");
     let rows = Rows { count, value_bytes: value as usize, is_scattered: scattered };
-    let mut cluster = Cluster::found("regnal-kv", &[], 3).await?;
-    let (all, victim) = (client(&cluster.endpoints())?, client(cluster.address(VICTIM))?);
+    let mut cluster = nodes::plan("regnal-kv", &THREE)?;
+    nodes::found(&mut cluster).await?;
+    let (all, victim) = (client(&cluster.peers())?, client(cluster.address(VICTIM))?);
 
     let began = Instant::now();
     rows.fill(&all).await?;
     // A follower that the quorum did not need can be far behind, and with the victim gone, writes would wait for it.
-    for node in 0..3 {
+    for node in THREE {
         client(cluster.address(node))?.read(Query::get("")).await?;
     }
     let (fill_seconds, fill_peaks) = (seconds_since(began), peaks(&cluster)?);
@@ -139,14 +137,13 @@ pub(crate) async fn run(Args { gib, value, scattered }: Args) -> Result<Value> {
     victim.read(Query::get("")).await?;
     let (restart_seconds, restart_peaks) = (seconds_since(began), peaks(&cluster)?);
 
-    cluster.kill(VICTIM);
-    std::fs::remove_dir_all(cluster.data(VICTIM))?;
-    let writer = |number| Writer { client: all.clone(), number, count: 0 };
+    cluster.wipe(VICTIM)?;
+    let writer = |number| Swapper { client: all.clone(), number, count: 0 };
     let mut load = Load::start(Shape::closed_loop(WRITERS, WRITE_BYTES), writer);
     load.begin_measuring();
     let began = Instant::now();
     cluster.start(VICTIM)?;
-    cluster.wait_until(VICTIM, "the wiped node to vote again", |status| status.role == Role::Follower).await?;
+    wait_for_status(&cluster, VICTIM, "the wiped node to vote again", |status| status.role == Role::Follower).await?;
     victim.read(Query::get("")).await?;
     let heal_seconds = seconds_since(began);
     let measured = load.stop().await?;
@@ -168,7 +165,7 @@ pub(crate) async fn run(Args { gib, value, scattered }: Args) -> Result<Value> {
         "fill_seconds": fill_seconds,
         "restart_seconds": restart_seconds,
         "heal_seconds": heal_seconds,
-        "snapshots_fetched": cluster.log(VICTIM)?.matches("fetching a snapshot").count(),
+        "snapshots_fetched": cluster.log(VICTIM).matches("fetching a snapshot").count(),
         "peak_mib": peak,
         "peak_mib_by_node": { "fill": fill_peaks, "restart": restart_peaks, "heal": heal_peaks },
     });

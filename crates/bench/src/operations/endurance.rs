@@ -1,16 +1,16 @@
 //! Whether memory, disk and restart time stay flat as compaction cycles go by.
 
-use crate::cluster::{Cluster, MIB};
-use crate::load::{self, Call, Load, Shape};
+use crate::callers::Writer;
+use crate::load::{self, Load, Shape};
 use crate::machines::Tally;
-use crate::throughput::check_replicas;
+use crate::nodes::{self, MIB, THREE, check_replicas, disk_use, take_peak_memory, wait_for_status};
 use anyhow::{Context, Result};
-use regnal::Client;
+use regnal::{Client, ClientOptions};
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
 
-const LEADER: usize = 0;
-const FOLLOWER: usize = 2;
+const LEADER: &str = THREE[0];
+const FOLLOWER: &str = THREE[2];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -28,21 +28,13 @@ pub(crate) struct Args {
     payload: u32,
 }
 
-struct Writer(Client<Tally>, Vec<u8>);
-
-impl Call for Writer {
-    async fn call(&mut self) -> Result<()> {
-        self.0.write(self.1.clone().into()).await?;
-        Ok(())
-    }
-}
-
 pub(crate) async fn run(Args { cycles, one_down, clients, payload }: Args) -> Result<Value> {
-    let mut cluster = Cluster::found("regnal-bench", &[], 3).await?;
+    let mut cluster = nodes::plan("regnal-bench", &THREE)?;
+    nodes::found(&mut cluster).await?;
     if one_down {
         cluster.kill(FOLLOWER);
     }
-    let (client, shape) = (Client::<Tally>::new(&cluster.endpoints())?, Shape::closed_loop(clients, payload));
+    let (client, shape) = (Client::<Tally>::new(&cluster.peers())?, Shape::closed_loop(clients, payload));
     let mut load = Load::start(shape, |caller| Writer(client.clone(), shape.payload_of(caller)));
     load.begin_measuring();
     let (mut memory_mib, mut disk_mib, mut restart_ms) = (Vec::new(), Vec::new(), Vec::new());
@@ -53,19 +45,20 @@ pub(crate) async fn run(Args { cycles, one_down, clients, payload }: Args) -> Re
             cluster.kill(FOLLOWER);
             let began = Instant::now();
             cluster.start(FOLLOWER)?;
-            cluster.wait_until(FOLLOWER, "a restart", |restarted| restarted.applied >= status.commit).await?;
+            wait_for_status(&cluster, FOLLOWER, "a restart", |restarted| restarted.applied >= status.commit).await?;
             restart_ms.push(began.elapsed().as_millis());
         }
         while status.snapshot == snapshot {
-            peak_disk = cluster.disk_use(LEADER).max(peak_disk);
+            peak_disk = disk_use(&cluster, LEADER).max(peak_disk);
             tokio::time::sleep(Duration::from_millis(20)).await;
             status = cluster.status(LEADER).await.context("the leader is down")?;
         }
-        memory_mib.push((cluster.take_peak_memory(LEADER)? as f64 / MIB).round() as u64);
+        memory_mib.push((take_peak_memory(&cluster, LEADER)? as f64 / MIB).round() as u64);
         disk_mib.push((peak_disk as f64 / MIB).round() as u64);
     }
     let measured = load.stop().await?;
-    check_replicas(&cluster, 3 - usize::from(one_down), measured.acknowledged * u64::from(payload)).await?;
+    let (survivors, total) = (&THREE[..3 - usize::from(one_down)], measured.acknowledged * u64::from(payload));
+    check_replicas::<Tally>(&cluster, survivors, &ClientOptions::default(), total).await?;
     let figures = json!({ "scenario": "endurance", "peak_memory_mib": memory_mib, "peak_disk_mib": disk_mib, "restart_ms": restart_ms });
     Ok(load::with(measured.report, figures))
 }

@@ -1,5 +1,6 @@
 //! The longest that a remote client's write waits while each node is restarted in turn.
 
+use crate::nodes::{self, THREE};
 use anyhow::{Context, Result, ensure};
 use hdrhistogram::Histogram;
 use regnal::Client;
@@ -11,7 +12,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use tokio::{task::JoinSet, time::sleep};
 
-const NODES: [&str; 3] = ["a", "b", "c"];
 /// Of load, before each restart.
 const CALM: Duration = Duration::from_millis(500);
 
@@ -29,13 +29,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(Args { clients, rounds, program }: Args) -> Result<Value> {
-    let program = program.unwrap_or(std::env::current_exe()?.with_file_name("regnal-counter"));
+    let program = program.map_or_else(|| nodes::program("regnal-counter"), Ok)?;
     let mut nodes =
-        Processes::start_all(&program, &NODES).with_context(|| format!("cannot run {}", program.display()))?;
+        Processes::start_all(&program, &THREE).with_context(|| format!("cannot run {}", program.display()))?;
     nodes.leader().await?;
     let mut callers = Vec::new();
-    for first in 0..NODES.len() {
-        let in_order: Vec<_> = NODES.iter().cycle().skip(first).take(NODES.len()).map(|it| nodes.address(it)).collect();
+    for first in 0..THREE.len() {
+        let in_order: Vec<_> = THREE.iter().cycle().skip(first).take(THREE.len()).map(|it| nodes.address(it)).collect();
         let caller = Client::<Counter>::new(&in_order.join(","))?;
         caller.write(0).await??;
         callers.push(caller);
@@ -44,7 +44,7 @@ pub(crate) async fn run(Args { clients, rounds, program }: Args) -> Result<Value
     let writer = |caller: &Client<Counter>| write_until(caller.clone(), is_over.clone());
     let writers: JoinSet<_> = callers.iter().cycle().take(clients as usize).map(writer).collect();
     let mut leaders_stopped = 0;
-    for name in (0..rounds).flat_map(|_| NODES) {
+    for name in (0..rounds).flat_map(|_| THREE) {
         sleep(CALM).await;
         leaders_stopped += u32::from(*nodes.leader().await?.name == *name);
         ensure!(nodes.terminate(name).await?.success(), "{name} did not stop cleanly:\n{}", nodes.log(name));
@@ -61,7 +61,7 @@ pub(crate) async fn run(Args { clients, rounds, program }: Args) -> Result<Value
     ensure!(total.try_into() == Ok(waits.len()), "{} writes were acknowledged, and the total is {total}", waits.len());
     Ok(json!({
         "clients": clients,
-        "restarts": rounds as usize * NODES.len(),
+        "restarts": rounds as usize * THREE.len(),
         "leaders_stopped": leaders_stopped,
         "writes": total,
         "ops_per_s": (total as f64 / seconds).round() as u64,
