@@ -11,8 +11,9 @@ use std::path::Path;
 const WIDTH: i32 = 980;
 const TOP: i32 = 88;
 const MARGIN: i32 = 16;
+const CELLS_START: i32 = 110;
 /// Where the column of Regnal's own figures ends.
-const FIGURES_END: i32 = 370;
+const FIGURES_END: i32 = 360;
 /// The bars' span. Beyond it is room for the longest one's label.
 const PLOT: (i32, i32) = (400, WIDTH - 150);
 const BAR: i32 = 13;
@@ -76,11 +77,13 @@ pub(super) fn draw(rows: &[Row], path: &Path) -> Result<bool> {
     let key =
         "Medians, on a logarithmic scale. Left of 1× the peer is faster. The floor is the same I/O with no consensus.";
     write(&canvas, key, 15, HPos::Left, (MARGIN, 48))?;
+    write(&canvas, "Clients × payload", 15, HPos::Left, (CELLS_START, TOP - 12))?;
     write(&canvas, "Regnal", 15, HPos::Right, (FIGURES_END, TOP - 12))?;
     for ratio in (scale.least..=scale.most).map(|power| 2_f64.powi(power)) {
         let x = scale.x(ratio);
         canvas.draw(&PathElement::new([(x, TOP), (x, bottom)], if ratio == 1.0 { INK } else { RULE }))?;
-        write(&canvas, &format!("{ratio}×"), 15, HPos::Center, (x, TOP - 12))?;
+        let label = if ratio < 1.0 { format!("1/{}×", ratio.recip()) } else { format!("{ratio}×") };
+        write(&canvas, &label, 15, HPos::Center, (x, TOP - 12))?;
     }
     let mut top = TOP;
     for group in rows.chunk_by(|a, b| a.cell.scenario == b.cell.scenario) {
@@ -101,7 +104,7 @@ fn draw_row(canvas: &Canvas, scale: &Scale, row: &Row, top: i32) -> Result<()> {
         true => (cell.variant.replace('-', " "), " ms"),
         false => (format!("{} × {} B {}", cell.clients, cell.payload, cell.variant), "/s"),
     };
-    write(canvas, name.trim_end(), 15, HPos::Left, (110, middle))?;
+    write(canvas, name.trim_end(), 15, HPos::Left, (CELLS_START, middle))?;
     if let Some(ours) = row.of(REGNAL).and_then(|runs| headline(row, runs)) {
         write(canvas, &format!("{}{unit}", figure(ours)), 15, HPos::Right, (FIGURES_END, middle))?;
     }
