@@ -106,8 +106,9 @@ async fn a_node_applies_no_further_than_it_has_synced() {
 
 #[tokio::test]
 async fn a_stalled_disk_stops_no_heartbeat_and_makes_the_node_busy() {
+    let tap = Tap::default();
     let builder = in_memory().tune(steady).tune(|tuning| tuning.max_pending_bytes = 64 << 10);
-    let cluster = builder.disks::<RiggedDisk>().start(3).await;
+    let cluster = builder.network(tap.clone()).disks::<RiggedDisk>().start(3).await;
     let holds = ["a", "b", "c"].map(|name| cluster.disk(name).sync.hold());
     let mut writes = JoinSet::new();
     for node in std::iter::repeat_n(cluster["a"].clone(), 7) {
@@ -115,7 +116,9 @@ async fn a_stalled_disk_stops_no_heartbeat_and_makes_the_node_busy() {
     }
     assert_eq!(writes.join_next().await.unwrap().unwrap(), Err(WriteError::NotApplied(Cause::Overloaded)));
     cluster.wait_until("every disk to stall", async || holds.iter().all(|hold| hold.has_caught())).await;
-    assert_eq!(cluster.leader().await, "a");
+    tap.forget();
+    let heartbeats = || tap.count("a", |body| matches!(body, Body::Heartbeat { .. }));
+    cluster.wait_until("more heartbeats", async || heartbeats() > 8).await;
     drop(holds);
     assert_eq!(writes.join_all().await.into_iter().map(Result::unwrap).max(), Some(60_000));
     cluster.finish().await;

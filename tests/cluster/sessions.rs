@@ -66,14 +66,18 @@ async fn an_attempt_whose_entry_is_overwritten_or_buried_is_lost_and_never_a_suc
         let mut cluster = in_memory().tune(eager_snapshots).disks::<RiggedDisk>().start(3).await;
         let old = cut_off_an_unwitting_leader(&mut cluster).await;
         let last = cluster[old].status().await.last;
-        let waiting = cluster[old].raw().attempt(Request::Open);
-        wait_to_append(&cluster, old, last).await;
+        // One is answered when it is committed, and the other when it is applied.
+        let unknown = SessionId { epoch: Epoch(1), index: Index(1) };
+        let waiting = [Request::Open, Request::Close(unknown)].map(|request| cluster[old].raw().attempt(request));
+        wait_to_append(&cluster, old, last.next()).await;
         append(&cluster["b"], [1]).await;
         if is_buried {
             bury_the_log(&cluster, &["b", "c"]).await;
         }
         cluster.heal();
-        assert_eq!(waiting.await, Response::Lost(Cause::LeaderChanged));
+        for response in waiting {
+            assert_eq!(response.await, Response::Lost(Cause::LeaderChanged));
+        }
         assert_holds(&cluster, [1]).await;
         cluster.finish().await;
     }

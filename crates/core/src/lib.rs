@@ -32,7 +32,7 @@ pub use config::Config;
 pub use effect::{Declined, Effect, Reason, RoleKind, Transition};
 pub use entry::{BrokenRun, Entry, Payload, Run};
 pub use ids::{Index, LogPosition, NodeId, ReadId, Round, WriteNumber};
-pub use membership::{InvalidMembership, MAX_MEMBERS, MAX_RETIRED, Member, Membership, Peer, Seat, Standing};
+pub use membership::{InvalidMembership, MAX_MEMBERS, MAX_RETIRED, Member, Membership, Peer, Revision, Seat, Standing};
 pub use message::{Body, Message};
 pub use progress::Progress;
 pub use quorum::Poll;

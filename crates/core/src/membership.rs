@@ -62,7 +62,13 @@ pub struct Membership {
     pub invited: Vec<Peer>,
     /// Ids that were removed or replaced, oldest first.
     pub retired: Vec<NodeId>,
+    /// For the core's owner, which can tell by it whether a change has come between.
+    pub revision: Revision,
 }
+
+/// Counts the changes of membership that callers have made. Those that a leader makes by itself keep it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Revision(pub u64);
 
 /// Why a [`Membership`] cannot be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -55,10 +55,15 @@ pub enum Fault {
     Interrupted(String),
 }
 
+/// The message of a panic that was caught.
+pub fn panic_text(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    text.unwrap_or("no message")
+}
+
 impl Fault {
     pub(crate) fn of_panic(at: Position, panic: &(dyn Any + Send)) -> Fault {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Fault::Machine { at, cause: format!("it panicked: {}", text.unwrap_or("no message")) }
+        Fault::Machine { at, cause: format!("it panicked: {}", panic_text(panic)) }
     }
 
     pub(crate) fn damaged(cause: impl ToString) -> Fault {

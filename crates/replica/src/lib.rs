@@ -1,4 +1,4 @@
-//! Every decision that a Regnal node makes, with no I/O. The tokio driver and the simulator both run
+//! Every decision that a Regnal node makes, with no I/O. A real node and the simulator both run
 //! exactly this code.
 //!
 //! A write's way: a [`Session`] seals a batch of commands and retries it. A [`Replica`] forwards it to
@@ -29,7 +29,7 @@ pub use admission::{check_key, check_size};
 pub use applier::{Applier, Done, Job};
 pub use batch::{Batch, BatchBuilder, MAX_BATCH_BYTES, MAX_COMMAND_BYTES, MAX_KEY_BYTES, TornBatch};
 pub use config::{Config, ConfigError, MAX_NAME_BYTES, Peers, Tuning, parse_name, parse_peer};
-pub use fault::Fault;
+pub use fault::{Fault, panic_text};
 pub use files::{FileDone, FileJob, Files, Save};
 pub use heritage::{Era, Heritage, Seed};
 pub use history::{AppliedBatch, Page};

@@ -2,7 +2,7 @@
 //! single attempts into calls that are applied at most once.
 
 use crate::{AppliedBatch, Batch, Epoch, Page};
-use regnal_core::{Index, Peer};
+use regnal_core::{Index, Peer, Revision};
 use std::sync::Arc;
 
 /// Names a session by the entry that opened it.
@@ -47,7 +47,10 @@ pub enum Request {
     Change {
         /// The change.
         change: Box<Change>,
-        /// An earlier attempt may have succeeded, so a name to remove may be gone already.
+        /// It is made only to this revision of the membership, and so at most once. With another or
+        /// none, it is refused as [`Outdated`](Cause::Outdated), which tells the caller the latest.
+        revision: Option<Revision>,
+        /// An earlier attempt may have succeeded, so it is done if it holds already, whatever the revision.
         repeated: bool,
     },
     /// Hand leadership to the voter of this name.
@@ -187,12 +190,15 @@ pub enum Cause {
         /// Where the node's history begins.
         oldest: Index,
     },
+    /// A change is not for the latest revision of the membership, which is this.
+    #[error("the membership was changed meanwhile")]
+    Outdated(Revision),
 }
 
 impl Cause {
     /// Whether trying again can help.
     pub fn may_pass(&self) -> bool {
-        !matches!(self, Cause::TooLarge { .. } | Cause::Invalid(_) | Cause::KeyReused)
+        !matches!(self, Cause::TooLarge { .. } | Cause::Invalid(_) | Cause::KeyReused | Cause::Outdated(_))
     }
 }
 

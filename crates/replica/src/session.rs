@@ -2,7 +2,7 @@
 
 use crate::applier::SESSION_WINDOW;
 use crate::{Batch, Cause, Change, Epoch, Freshness, Request, Response, SealedBatch, Sequence, SessionId};
-use regnal_core::{Index, Moment};
+use regnal_core::{Index, Moment, Revision};
 use std::collections::{BTreeMap, VecDeque};
 use std::{sync::Arc, time::Duration};
 
@@ -98,7 +98,8 @@ enum Task {
         stale_tries: u32,
     },
     Follow(Option<Epoch>, Index),
-    Change(Box<Change>),
+    /// Until it has a revision, its attempts only ask for one.
+    Change(Box<Change>, Option<Revision>),
     Transfer(Arc<str>),
 }
 
@@ -129,7 +130,7 @@ impl Session {
             Operation::Write { commands, keys } => Task::Write { commands, keys, seal: None },
             Operation::Read(rest, freshness) => Task::Read { rest, freshness, answered: Vec::new(), stale_tries: 0 },
             Operation::Follow(epoch, first) => Task::Follow(epoch, first),
-            Operation::Change(change) => Task::Change(change),
+            Operation::Change(change) => Task::Change(change, None),
             Operation::Transfer(name) => Task::Transfer(name),
         };
         self.start(task, deadline)
@@ -181,7 +182,7 @@ impl Session {
             {
                 self.end(attempt.call, Response::Replies(replies));
             }
-            (Task::Close(_) | Task::Change(_) | Task::Transfer(_), Response::Done) => {
+            (Task::Close(_) | Task::Change(..) | Task::Transfer(_), Response::Done) => {
                 self.end(attempt.call, Response::Done)
             }
             (Task::Follow(_, first), Response::History(page)) if page.next >= *first => {
@@ -204,6 +205,13 @@ impl Session {
                 (call.is_out, call.try_at) = (false, self.now);
             }
             _ if !is_latest => {}
+            // Under a new revision, a change that an attempt in doubt had made would be made again.
+            (Task::Change(_, revision), Response::Refused(Cause::Outdated(latest)))
+                if revision.is_none() || !call.is_in_doubt =>
+            {
+                *revision = Some(latest);
+                (call.is_in_doubt, call.is_out, call.try_at) = (false, false, self.now);
+            }
             (_, Response::Refused(cause)) => self.fail_attempt(attempt, cause, false),
             (_, Response::Lost(cause)) => self.fail_attempt(attempt, cause, true),
             _ => self.fail_attempt(attempt, Cause::Unreachable("its response does not fit the request".into()), true),
@@ -319,7 +327,9 @@ impl Session {
             }
             Task::Read { rest, freshness, .. } => Request::Read { queries: rest.clone(), freshness: *freshness },
             &Task::Follow(epoch, first) => Request::Follow { epoch, first },
-            Task::Change(change) => Request::Change { change: change.clone(), repeated: is_in_doubt },
+            &Task::Change(ref change, revision) => {
+                Request::Change { change: change.clone(), revision, repeated: is_in_doubt }
+            }
             Task::Transfer(name) => Request::Transfer(name.clone()),
         };
         let call = self.calls.get_mut(&id).expect("it was just read");
@@ -379,7 +389,7 @@ impl Call {
     }
 
     fn failure(&self, cause: Cause) -> Response {
-        let has_effects = !matches!(self.task, Task::Read { .. } | Task::Follow(..));
+        let has_effects = !matches!(self.task, Task::Read { .. } | Task::Follow(..) | Task::Change(_, None));
         if has_effects && (self.is_in_doubt || self.is_out) { Response::Lost(cause) } else { Response::Refused(cause) }
     }
 }

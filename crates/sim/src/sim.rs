@@ -7,6 +7,7 @@ use crate::world::World;
 use crate::{Failure, Line, Report, Rule};
 use proptest::strategy::{Strategy, ValueTree};
 use regnal_replica::machine::{Codec, Interface, Machine};
+use regnal_replica::panic_text;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{collections::VecDeque, fmt::Debug, marker::PhantomData};
 
@@ -68,8 +69,7 @@ impl<M: Interface + Machine> Sim<M> {
             World::new(dice, workload, tracer).run()
         }));
         outcome.unwrap_or_else(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            let detail = format!("panicked: {}", text.unwrap_or("no message"));
+            let detail = format!("panicked: {}", panic_text(&*panic));
             Err(Box::new(Violation { rule: Rule::NoFailure, detail }))
         })
     }

@@ -5,6 +5,7 @@ mod disk;
 mod hostile;
 mod notation;
 mod quorum;
+mod recovery;
 mod safety;
 mod schedules;
 mod script;
@@ -16,7 +17,7 @@ use proptest::test_runner::{RngSeed, TestRunner};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let trials = [transcript::trials(), quorum::trials(), schedules::trials(), hostile::trials()];
+    let trials = [transcript::trials(), quorum::trials(), recovery::trials(), schedules::trials(), hostile::trials()];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }
 

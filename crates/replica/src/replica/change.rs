@@ -1,18 +1,39 @@
 //! Turns an operator's change, by name, into the next membership.
 
 use crate::{Cause, Change};
-use regnal_core::{Core, Membership, NodeId, Peer, Seat, Standing};
+use regnal_core::{Core, Membership, NodeId, Peer, Revision, Seat, Standing};
 use std::sync::Arc;
 
 fn invalid<T>(why: String) -> Result<T, Cause> {
     Err(Cause::Invalid(why))
 }
 
-/// The membership that makes `change`. Parts that hold already are passed over, so it can be retried.
-pub(super) fn plan(core: &Core, change: &Change, repeated: bool) -> Result<Membership, Cause> {
+/// The membership to log for an attempt at `change`.
+///
+/// Each change moves the revision on, even one that alters nothing. So once it is made, no attempt at it or at
+/// an earlier change can take effect, however long that was stuck.
+pub(super) fn plan(
+    core: &Core,
+    change: &Change,
+    revision: Option<Revision>,
+    repeated: bool,
+) -> Result<Membership, Cause> {
+    let current = &**core.membership();
+    match revision {
+        Some(revision) if revision == current.revision => {
+            Ok(Membership { revision: Revision(revision.0.wrapping_add(1)), ..edit(core, change, false)? })
+        }
+        // It is logged again as it is, since only a commit shows that this leader's view is the latest.
+        Some(_) if repeated && edit(core, change, true).as_ref() == Ok(current) => Ok(current.clone()),
+        _ => Err(Cause::Outdated(current.revision)),
+    }
+}
+
+/// The membership with `change` made. Parts that hold already are passed over.
+fn edit(core: &Core, change: &Change, may_be_gone: bool) -> Result<Membership, Cause> {
     let mut next = (**core.membership()).clone();
     for name in &change.remove {
-        remove(&mut next, name).or_else(|unknown| if repeated { Ok(()) } else { Err(unknown) })?;
+        remove(&mut next, name).or_else(|unknown| if may_be_gone { Ok(()) } else { Err(unknown) })?;
     }
     for name in &change.demote {
         if let Some(seat) = holder(&mut next, name)?.filter(|seat| seat.standing == Standing::Voter) {

@@ -3,7 +3,7 @@
 use super::check::{self, index, name, nanos, present};
 use super::{Convert, List, WIRE_VERSION, WireError, proto};
 use crate::{Change, ClusterId, FollowerStatus, MAX_CAUSE_BYTES, PeerError, Request, Role, Status};
-use regnal_core::{Membership, NodeId, Peer, Term};
+use regnal_core::{Membership, NodeId, Peer, Revision, Term};
 use std::{sync::Arc, time::Duration};
 
 /// One part of a [`Change`].
@@ -16,7 +16,7 @@ pub enum Step {
     Readdress(Peer),
 }
 
-pub(super) fn change_to_proto(change: &Change, repeated: bool) -> proto::ChangeRequest {
+pub(super) fn change_to_proto(change: &Change, revision: Option<Revision>, repeated: bool) -> proto::ChangeRequest {
     let Change { add, promote, demote, remove, readdress } = change.clone();
     let steps: Vec<Step> = (add.into_iter().map(Step::Add))
         .chain(promote.into_iter().map(Step::Promote))
@@ -24,7 +24,7 @@ pub(super) fn change_to_proto(change: &Change, repeated: bool) -> proto::ChangeR
         .chain(remove.into_iter().map(Step::Remove))
         .chain(readdress.into_iter().map(Step::Readdress))
         .collect();
-    proto::ChangeRequest { steps: List::of(&steps), repeated }
+    proto::ChangeRequest { steps: List::of(&steps), repeated, revision: revision.map(|revision| revision.0) }
 }
 
 pub(super) fn change_from_proto(request: proto::ChangeRequest) -> Result<Request, WireError> {
@@ -38,7 +38,7 @@ pub(super) fn change_from_proto(request: proto::ChangeRequest) -> Result<Request
             Step::Readdress(peer) => change.readdress.push(peer),
         }
     }
-    Ok(Request::Change { change, repeated: request.repeated })
+    Ok(Request::Change { change, revision: request.revision.map(Revision), repeated: request.repeated })
 }
 
 impl Convert for Step {

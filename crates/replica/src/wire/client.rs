@@ -4,7 +4,7 @@ use super::check::{index, name, present, request_batch, required};
 use super::{Convert, List, WireError, admin, proto};
 use crate::{AppliedBatch, Batch, Cause, Epoch, Freshness, Page, Request, Response, SealedBatch, SessionId};
 use proto::{Empty, operation::Kind as Operation};
-use regnal_core::LoggedTime;
+use regnal_core::{LoggedTime, Revision};
 
 impl Convert for Request {
     type Proto = proto::Request;
@@ -24,7 +24,9 @@ impl Convert for Request {
             Request::Follow { epoch, first } => {
                 operation(Operation::Follow(proto::Follow { epoch: epoch.map(|epoch| epoch.0), first: first.0 }))
             }
-            Request::Change { change, repeated } => Kind::Change(admin::change_to_proto(change, *repeated)),
+            Request::Change { change, revision, repeated } => {
+                Kind::Change(admin::change_to_proto(change, *revision, *repeated))
+            }
             Request::Transfer(to) => Kind::Transfer(proto::TransferRequest { to: to[..].into() }),
         };
         proto::Request { kind: Some(kind) }
@@ -134,6 +136,7 @@ impl Convert for Cause {
             Cause::KeyReused => Kind::KeyReused(Empty {}),
             Cause::KeyTableFull => Kind::KeyTableFull(Empty {}),
             Cause::Compacted { oldest } => Kind::Compacted(oldest.0),
+            Cause::Outdated(latest) => Kind::Outdated(latest.0),
         };
         proto::Cause { kind: Some(kind) }
     }
@@ -155,6 +158,7 @@ impl Convert for Cause {
             Kind::KeyReused(_) => Cause::KeyReused,
             Kind::KeyTableFull(_) => Cause::KeyTableFull,
             Kind::Compacted(oldest) => Cause::Compacted { oldest: index(oldest)? },
+            Kind::Outdated(latest) => Cause::Outdated(Revision(latest)),
         })
     }
 }

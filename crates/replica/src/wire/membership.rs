@@ -3,7 +3,7 @@
 use super::check::{self, address, name, number, present, required};
 use super::{Convert, DISK_VERSION, List, WireError, proto};
 use crate::{Allegiance, Ballot, Charter, ClusterId, Epoch, Heritage, Identity, Proposal, Seed};
-use regnal_core::{LoggedTime, Member, Membership, NodeId, Peer, Seat, Standing};
+use regnal_core::{LoggedTime, Member, Membership, NodeId, Peer, Revision, Seat, Standing};
 
 impl Convert for Peer {
     type Proto = proto::Peer;
@@ -66,7 +66,8 @@ impl Convert for Membership {
 
     fn to_proto(&self) -> Self::Proto {
         let retired = self.retired.iter().map(|id| id.0).collect();
-        proto::Membership { seats: List::of(&self.seats), invited: List::of(&self.invited), retired }
+        let (seats, invited) = (List::of(&self.seats), List::of(&self.invited));
+        proto::Membership { seats, invited, retired, revision: self.revision.0 }
     }
 
     fn from_proto(membership: Self::Proto) -> Result<Self, WireError> {
@@ -74,6 +75,7 @@ impl Convert for Membership {
             seats: List::items(membership.seats)?,
             invited: List::items(membership.invited)?,
             retired: membership.retired.into_iter().map(NodeId).collect(),
+            revision: Revision(membership.revision),
         };
         membership.validate()?;
         Ok(membership)

@@ -77,6 +77,9 @@ pub struct Membership {
     pub invited: ::core::option::Option<crate::wire::list::named::Peers>,
     #[prost(fixed64, repeated, tag = "3")]
     pub retired: ::prost::alloc::vec::Vec<u64>,
+    /// Counts the changes that callers have made. Those that a leader makes by itself keep it.
+    #[prost(uint64, tag = "4")]
+    pub revision: u64,
 }
 /// An attempt to found a cluster.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -478,7 +481,7 @@ pub mod response {
 pub struct Cause {
     #[prost(
         oneof = "cause::Kind",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
     )]
     pub kind: ::core::option::Option<cause::Kind>,
 }
@@ -522,6 +525,9 @@ pub mod cause {
         /// Where the node's history begins.
         #[prost(uint64, tag = "14")]
         Compacted(u64),
+        /// The membership's latest revision.
+        #[prost(uint64, tag = "15")]
+        Outdated(u64),
     }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -540,9 +546,12 @@ pub struct ChangeRequest {
     /// They happen together.
     #[prost(message, optional, tag = "1")]
     pub steps: ::core::option::Option<crate::wire::list::named::Steps>,
-    /// An earlier attempt may have succeeded, so a name to remove may be gone already.
+    /// An earlier attempt may have succeeded, so it is done if it holds already, whatever the revision.
     #[prost(bool, tag = "2")]
     pub repeated: bool,
+    /// The change is made only to this revision of the membership. With another or none, it is refused as `outdated`.
+    #[prost(uint64, optional, tag = "3")]
+    pub revision: ::core::option::Option<u64>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Step {

@@ -1,6 +1,8 @@
-//! Replicas driven by hand: backups and recoveries, and input that no honest node would send.
+//! Replicas driven by hand: changes, backups, recoveries, nodes that lag, and input that no honest node would send.
 
+mod changes;
 mod hostile;
+mod laggards;
 mod machines;
 mod properties;
 mod rescue;

@@ -1,5 +1,6 @@
 //! Restores and recoveries, with each kind of machine.
 
+use crate::changes::{self, Call};
 use crate::machines::{BOTH, Maker};
 use crate::world::{Name, World, command};
 use regnal_core::{Index, LoggedTime, Standing};
@@ -10,7 +11,7 @@ use regnal_replica::*;
 const OLD: [Name; 3] = ["a", "b", "c"];
 const NEW: [Name; 3] = ["x", "y", "z"];
 
-fn cluster(machine: Maker, names: &[Name], writes: u64) -> World {
+pub(crate) fn cluster(machine: Maker, names: &[Name], writes: u64) -> World {
     let mut world = World::new(machine, names);
     world.start_all();
     world.write(names[0], writes);
@@ -33,9 +34,7 @@ fn cluster_of(world: &World, name: &str) -> Option<ClusterId> {
 }
 
 fn promote(world: &mut World, by: &str, names: &[Name]) {
-    let change = Box::new(Change { promote: names.iter().map(|&name| name.into()).collect(), ..Change::default() });
-    let request = Request::Change { change, repeated: true };
-    world.run_until(|world| (world.call(by, request.clone()) == Response::Done).then_some(()));
+    assert_eq!(Call::new(changes::promote(names)).finish(world, by), Response::Done);
 }
 
 #[test]
@@ -220,8 +219,7 @@ fn old_members_with_a_leader_neither_disturb_the_new_cluster_nor_take_its_empty_
 
     // A change that cannot commit keeps the new cluster from admitting anyone, so the old leader gets there first.
     world.host("e").is_stalled = true;
-    let change = Box::new(Change { remove: vec!["c".into()], ..Change::default() });
-    world.send("e", Request::Change { change, repeated: false });
+    world.send("e", world.attempt_at("e", changes::remove(&["c"])));
     world.wipe("d");
     world.run_until(|world| world.status("a")?.membership.seats.iter().find_map(|seat| seat.replaces));
     (0..200).for_each(|_| world.step());

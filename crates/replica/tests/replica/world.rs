@@ -23,9 +23,9 @@ pub(crate) struct World {
     pub(crate) tuning: Tuning,
     pub(crate) peers: String,
     machine: Maker,
-    now: Moment,
+    pub(crate) now: Moment,
     draws: u64,
-    responses: BTreeMap<Caller, Response>,
+    pub(crate) responses: BTreeMap<Caller, Response>,
 }
 
 #[derive(Default)]
@@ -34,6 +34,10 @@ pub(crate) struct Host {
     pub(crate) process: Option<Process>,
     /// Its disk and its applier do nothing meanwhile.
     pub(crate) is_stalled: bool,
+    /// The member that it claims to be, if not the one that is named after its address.
+    pub(crate) alias: Option<Name>,
+    /// Why its process stopped.
+    pub(crate) fault: Option<Fault>,
 }
 
 pub(crate) struct Process {
@@ -74,7 +78,9 @@ impl World {
     }
 
     pub(crate) fn config(&self, name: &str) -> Config {
-        let mut config = Config::new(name, self.peers.parse().unwrap()).unwrap();
+        let member = self.hosts[name].alias.unwrap_or(name);
+        let peers = self.peers.replace(&format!("{member}={member},"), &format!("{member}={name},"));
+        let mut config = Config::new(member, peers.parse().unwrap()).unwrap();
         config.tuning = self.tuning;
         config
     }
@@ -124,7 +130,7 @@ impl World {
                     Effect::Respond(caller, response) => assert!(self.responses.insert(caller, response).is_none()),
                     Effect::Changed(_) => {}
                     Effect::Stop(result) => {
-                        result.err().iter().for_each(no_panic);
+                        host.fault = result.err().inspect(no_panic);
                         return host.process = None;
                     }
                     chore => process.chores.push_back(chore),
@@ -175,6 +181,12 @@ impl World {
         self.await_role(name, &[Role::Leader, Role::Follower, Role::Learner]);
         let caller = self.send(name, request);
         self.run_until(|world| world.responses.remove(&caller))
+    }
+
+    /// An attempt at `change`, for the membership that the node `name` has now.
+    pub(crate) fn attempt_at(&self, name: &str, change: Change) -> Request {
+        let core = self.hosts[name].process.as_ref().unwrap().replica.core().unwrap();
+        Request::Change { change: change.into(), revision: Some(core.membership().revision), repeated: false }
     }
 
     /// Writes `count` entries in a new session. Gives the last.

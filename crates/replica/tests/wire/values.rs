@@ -76,7 +76,12 @@ impl Values {
             standing: values.0.choice([Voter, Learner, Promoting, Demoting, Leaving]).unwrap(),
             replaces: values.maybe(Self::number).map(NodeId),
         }));
-        Membership { invited: self.list(Self::peer), retired: self.list(|it| NodeId(it.0.u64(..))), ..membership }
+        Membership {
+            invited: self.list(Self::peer),
+            retired: self.list(|it| NodeId(it.0.u64(..))),
+            revision: Revision(self.number()),
+            ..membership
+        }
     }
 
     pub(crate) fn position(&mut self) -> LogPosition {
@@ -220,7 +225,7 @@ impl Values {
                 let [promote, demote, remove] = [(); 3].map(|()| self.list(Self::name));
                 let [add, readdress] = [(); 2].map(|()| self.list(Self::peer));
                 let change = Box::new(Change { add, promote, demote, remove, readdress });
-                Request::Change { change, repeated: self.0.bool() }
+                Request::Change { change, revision: self.maybe(Self::number).map(Revision), repeated: self.0.bool() }
             }
         }
     }
@@ -231,6 +236,7 @@ impl Values {
         let worded = [Unreachable, Invalid, NotReady].map(|cause| cause(self.name().to_string()));
         let rest = [
             Compacted { oldest: self.index() },
+            Outdated(Revision(self.number())),
             KeyReused,
             KeyTableFull,
             TooLarge { size: self.number(), limit: self.number() },

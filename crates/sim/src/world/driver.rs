@@ -1,4 +1,4 @@
-//! Does for a simulated process what the tokio driver does for a real one: moves bytes and time.
+//! Does for a simulated process what the node's driver does for a real one: moves bytes and time.
 
 use super::host::{HostId, Process, Run};
 use super::{Event, World};

@@ -124,7 +124,7 @@ fn others(charter: &Charter) -> impl Iterator<Item = Content> {
             keys,
         }),
         Request::ReadIndex,
-        Request::Change { change: change.into(), repeated: true },
+        Request::Change { change: change.into(), revision: Some(regnal_core::Revision(3)), repeated: true },
         Request::Transfer(name),
     ];
     let responses = [

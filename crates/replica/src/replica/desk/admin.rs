@@ -4,18 +4,31 @@ use super::{Desk, Pending, cause_of};
 use crate::replica::change;
 use crate::replica::serving::Parts;
 use crate::{Cause, Change, Response};
-use regnal_core::{Index, Standing};
+use regnal_core::{Index, Revision, Standing};
 
 impl Desk {
-    pub(super) fn begin_change(&mut self, parts: &mut Parts, pending: Pending, change: &Change, repeated: bool) {
+    pub(super) fn begin_change(
+        &mut self,
+        parts: &mut Parts,
+        pending: Pending,
+        change: &Change,
+        revision: Option<Revision>,
+        repeated: bool,
+    ) {
         self.finish_admin(parts);
-        match self.propose_change(parts, change, repeated) {
+        match self.propose_change(parts, change, revision, repeated) {
             Ok(index) => self.change = Some((index, pending)),
             Err(cause) => self.budget.respond(parts.out, pending, Response::Refused(cause)),
         }
     }
 
-    fn propose_change(&self, parts: &mut Parts, change: &Change, repeated: bool) -> Result<Index, Cause> {
+    fn propose_change(
+        &self,
+        parts: &mut Parts,
+        change: &Change,
+        revision: Option<Revision>,
+        repeated: bool,
+    ) -> Result<Index, Cause> {
         if self.founds_alone && !change.add.is_empty() {
             return Err(Cause::Invalid(
                 "the leader's peer list names only itself, so it would found a second cluster if it lost its disk; \
@@ -24,7 +37,7 @@ impl Desk {
             ));
         }
         parts.core.check_ready_for_change().map_err(cause_of)?;
-        let next = change::plan(parts.core, change, repeated)?;
+        let next = change::plan(parts.core, change, revision, repeated)?;
         if let Some(silent) = change::silent_majority(parts.core, &next) {
             let why = format!("that would leave no live majority, since there is no answer from {silent}");
             // A new leader may simply not have heard from everyone yet.

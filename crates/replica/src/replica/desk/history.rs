@@ -14,7 +14,7 @@ const LONGEST_SILENCE: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
 pub(super) struct History {
-    epoch: Epoch,
+    pub(super) epoch: Epoch,
     /// Every batch applied from `first` up to, but not including, `next`.
     batches: VecDeque<AppliedBatch>,
     bytes: usize,

@@ -3,6 +3,7 @@
 mod admin;
 mod forwarding;
 mod history;
+mod opening;
 mod reads;
 
 use super::outbox::Outbox;
@@ -31,6 +32,8 @@ pub(super) struct Desk {
     proposed: VecDeque<(LogPosition, Option<Seal>, Pending)>,
     /// Where the batches among those are.
     proposed_seals: BTreeMap<Seal, LogPosition>,
+    /// In the log, waiting to be committed.
+    opening: VecDeque<(SessionId, Pending)>,
     /// Passed on to the leader, in order of ticket and so of deadline.
     forwarded: BTreeMap<Ticket, (Moment, Pending)>,
     /// The latest ticket that each follower has forwarded in this term, by lane, since one overtakes the other.
@@ -104,6 +107,7 @@ impl Desk {
             settled_since: Moment::default(),
             proposed: VecDeque::new(),
             proposed_seals: BTreeMap::new(),
+            opening: VecDeque::new(),
             forwarded: BTreeMap::new(),
             latest_tickets: BTreeMap::new(),
             last_read: ReadId(0),
@@ -153,7 +157,7 @@ impl Desk {
     /// The leader's part.
     fn serve(&mut self, parts: &mut Parts, pending: Pending, request: Request) {
         let record = match request {
-            Request::Open => Record::Open,
+            Request::Open => return self.begin_opening(parts, pending),
             Request::Close(session) => Record::Close(session),
             Request::Write(batch) => Record::Write(batch),
             Request::ReadIndex => return self.confirm_read(parts, pending),
@@ -161,7 +165,9 @@ impl Desk {
                 let refusal = Response::Refused(Cause::Invalid("only the node that was asked serves this".into()));
                 return self.budget.respond(parts.out, pending, refusal);
             }
-            Request::Change { change, repeated } => return self.begin_change(parts, pending, &change, repeated),
+            Request::Change { change, revision, repeated } => {
+                return self.begin_change(parts, pending, &change, revision, repeated);
+            }
             Request::Transfer(name) => return self.begin_transfer(parts, pending, &name),
         };
         let seal = if let Record::Write(batch) = &record { Some((batch.session, batch.sequence)) } else { None };
@@ -201,6 +207,7 @@ impl Desk {
     fn abandon_leaders_work(&mut self, out: &mut Outbox, cause: &Cause) {
         self.proposed_seals.clear();
         let proposed = self.proposed.drain(..).map(|(.., pending)| pending);
+        let proposed = proposed.chain(self.opening.drain(..).map(|(_, pending)| pending));
         let forwarded = std::mem::take(&mut self.forwarded).into_values().map(|(_, pending)| pending);
         let admin = self.change.take().map(|(_, pending)| pending).into_iter().chain(self.transfer.take());
         for pending in proposed.chain(forwarded).chain(admin).chain(std::mem::take(&mut self.confirming).into_values())
@@ -223,6 +230,7 @@ impl Desk {
         self.expire_forwards(parts.out);
         self.release_reads(parts.out, queued);
         self.expire_follows(parts);
+        self.finish_opening(parts);
         self.finish_admin(parts);
     }
 

@@ -145,8 +145,7 @@ fn downloading(world: &mut World) {
 
 fn joint(world: &mut World) {
     serving(world);
-    let change = Box::new(Change { demote: vec!["a".into()], ..Change::default() });
-    world.send("a", Request::Change { change, repeated: false });
+    world.send("a", world.attempt_at("a", Change { demote: vec!["a".into()], ..Change::default() }));
     assert!(world.host("a").process.as_ref().unwrap().replica.core().unwrap().membership().is_joint());
 }
 

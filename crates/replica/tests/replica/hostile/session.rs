@@ -38,10 +38,11 @@ pub(crate) fn session(input: &[u8]) {
 
 fn operation(tape: &mut Tape) -> Operation {
     let items = (0..=tape.below(3)).map(|_| [1]).collect();
-    match tape.below(6) {
+    match tape.below(7) {
         0 | 1 => Operation::Write { commands: items, keys: Batch::default() },
         2 | 3 => Operation::Read(items, Freshness::Linearizable),
         4 => Operation::Follow(None, Index(1)),
+        5 => Operation::Change(Box::default()),
         _ => Operation::Transfer("a".into()),
     }
 }
@@ -52,7 +53,8 @@ fn fits(operation: &Operation, outcome: &Response) -> bool {
             (1..=commands.len()).contains(&replies.len())
         }
         (Operation::Read(queries, _), Response::Answers { answers, .. }) => answers.len() == queries.len(),
-        (Operation::Follow(..), Response::History(_)) | (Operation::Transfer(_), Response::Done) => true,
+        (Operation::Follow(..), Response::History(_))
+        | (Operation::Change(_) | Operation::Transfer(_), Response::Done) => true,
         (_, outcome) => matches!(outcome, Response::Refused(_) | Response::Lost(_)),
     }
 }
