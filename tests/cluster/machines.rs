@@ -4,6 +4,7 @@ use crate::{open_session, sealed};
 use regnal_core::{Entry, LogPosition, LogWrite, Payload};
 use regnal_node::testing::Cluster;
 use regnal_node::{ReadError, WriteError};
+use regnal_replica::machine::{Context, Postcard, StateMachine, Whole};
 use regnal_replica::store::{LogStore, Write};
 use regnal_replica::wire::Wire;
 use regnal_replica::{Cause, Fault, Record, SealedBatch};
@@ -71,5 +72,34 @@ async fn a_slow_machine_causes_no_election() {
     drop(holds);
     assert_eq!(write.await.unwrap(), Ok(1));
     assert_holds(&cluster, [1]).await;
+    cluster.finish().await;
+}
+
+/// A quick machine, which replies whether it runs on the apply thread.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+struct Whereabouts;
+
+impl StateMachine for Whereabouts {
+    const NAME: &str = "whereabouts";
+    const QUICK: bool = true;
+    type Command = String;
+    type Reply = bool;
+    type Query = ();
+    type Answer = ();
+    type Codec = Postcard;
+    type Snapshot = Whole;
+
+    fn apply(&mut self, _: &Context, _: String) -> bool {
+        std::thread::current().name() == Some("regnal-apply")
+    }
+
+    fn query(&self, (): ()) {}
+}
+
+#[tokio::test]
+async fn a_quick_machine_leaves_the_task_that_sends_heartbeats_when_it_has_much_to_apply() {
+    let cluster = cluster_of(Whereabouts::default).tune(steady).start(1).await;
+    assert_eq!(cluster["a"].write(String::new()).await, Ok(false));
+    assert_eq!(cluster["a"].write("x".repeat(600 << 10)).await, Ok(true));
     cluster.finish().await;
 }

@@ -5,7 +5,7 @@ use super::meters;
 use crate::backup::{Piece, write_export};
 use metrics::Histogram;
 use parking_lot::Mutex;
-use regnal_core::{FileNumber, Load, WriteNumber};
+use regnal_core::{Entry, FileNumber, Load, WriteNumber};
 use regnal_replica::rescue::{BackupLabel, Export};
 use regnal_replica::store::{LogStore, SnapshotSink, SnapshotStore, Write};
 use regnal_replica::{Applier, Fault, FileJob, Files, Input, Job, Save};
@@ -45,6 +45,10 @@ pub(crate) struct Workers {
     /// Last, since its threads end only once their queues are closed.
     threads: Threads,
 }
+
+/// Beyond this even a quick machine is left to the apply thread. A backlog of millions of its commands would hold
+/// up heartbeats for long enough to start an election.
+const MAX_INLINE_BYTES: usize = 512 << 10;
 
 struct Threads {
     mailbox: Arc<Mailbox>,
@@ -146,7 +150,12 @@ impl Workers {
 
     /// Gives the result if the job ran at once.
     pub(super) fn apply(&mut self, job: Job) -> Option<Input> {
-        if self.is_quick && self.apply_backlog == 0 && matches!(job, Job::Begin(_) | Job::Apply(..) | Job::Query(..)) {
+        let is_short = match &job {
+            Job::Begin(_) | Job::Query(..) => true,
+            Job::Apply(_, entries) => entries.iter().map(Entry::weight).sum::<usize>() <= MAX_INLINE_BYTES,
+            _ => false,
+        };
+        if self.is_quick && self.apply_backlog == 0 && is_short {
             return Some(Input::Done(self.applier.lock().run(job)));
         }
         self.apply_backlog += 1;
