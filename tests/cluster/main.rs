@@ -5,6 +5,7 @@ mod identity;
 mod laggards;
 mod leading;
 mod limits;
+mod logs;
 mod machines;
 mod membership;
 mod on_disk;

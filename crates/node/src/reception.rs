@@ -55,4 +55,8 @@ impl Inbox for Reception {
     fn name_of(&self, member: NodeId) -> Option<Arc<str>> {
         self.status.borrow().membership.seat(member).map(|seat| seat.member.name.clone())
     }
+
+    fn own_name(&self) -> Arc<str> {
+        self.status.borrow().name.clone()
+    }
 }

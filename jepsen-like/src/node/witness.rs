@@ -76,4 +76,8 @@ impl Inbox for WitnessedInbox {
     fn name_of(&self, member: NodeId) -> Option<Arc<str>> {
         self.inner.name_of(member)
     }
+
+    fn own_name(&self) -> Arc<str> {
+        self.inner.own_name()
+    }
 }

@@ -71,7 +71,10 @@ async fn a_starter_set_runs_a_node_that_only_an_admin_may_change() {
     run(&with("transfer a", "renewed/ann"), &peers).await.printed("a leads");
     let backup = format!("backup {at}/backup");
     run(&with(&backup, "set/client"), &peers).await.failed(1, "needs one with OU=regnal-admin");
-    run(&with(&backup, "set/admin"), &peers).await.printed("");
+    run(&with(&backup, "set/admin"), &peers).await.printed("saved");
+    let address = format!("member address {peers}");
+    run(&with(&address, "set/client"), &peers).await.failed(1, "needs one with OU=regnal-admin");
+    run(&with(&address, "set/admin"), &peers).await.printed("a is at");
     assert_eq!(run(&with("snapshot", "set/client"), &peers).await.status, Some(1));
     run(&with("snapshot", "set/admin"), &peers).await.printed("");
     run("status", &peers).await.failed(1, "no endpoint answered");

@@ -62,7 +62,10 @@ pub async fn take_snapshot(endpoint: &str, options: &ClientOptions) -> Result<In
         Ok::<_, BoxError>(Index(admin.take_snapshot(proto::Empty {}).await?.into_inner().index))
     };
     let answer = timeout(options.timeout, ask).await.map_err(|_| ReadError(Cause::TimedOut))?;
-    answer.map_err(|error| ReadError(Cause::NotReady(net::root_cause(&*error))))
+    answer.map_err(|error| {
+        let cause = if is_denial(&error) { Cause::Invalid } else { Cause::NotReady };
+        ReadError(cause(net::root_cause(&*error)))
+    })
 }
 
 async fn connect(

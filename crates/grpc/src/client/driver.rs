@@ -10,7 +10,10 @@ pub(super) async fn run(mut dispatcher: Dispatcher, mut routes: Vec<Route>, pati
     let (mut clock, mut cluster) = (Clock::start(), None);
     loop {
         let now = clock.now();
-        routes.iter_mut().for_each(|route| route.close_if_stalled(now, patience, &mut dispatcher));
+        for route in &mut routes {
+            route.close_if_foreign(cluster, &mut dispatcher);
+            route.close_if_stalled(now, patience, &mut dispatcher);
+        }
         dispatcher.flush(now);
         while let Some((attempt, request)) = dispatcher.poll_request() {
             let route = attempt.route % routes.len();

@@ -61,7 +61,7 @@ impl Route {
     }
 
     /// Gives `dispatcher` the responses that have come, and says whether there were any.
-    /// `cluster` is the one that this client has reached before, by any route.
+    /// `cluster` is the first that served this client, by any route.
     pub(super) fn poll(
         &mut self,
         context: &mut Context<'_>,
@@ -70,10 +70,11 @@ impl Route {
         dispatcher: &mut Dispatcher,
     ) -> bool {
         let owed = self.unanswered.len();
+        self.close_if_foreign(*cluster, dispatcher);
         if let State::Opening(opening, waiting) = &mut self.state
             && let Poll::Ready(opened) = opening.as_mut().poll(context)
         {
-            match opened.and_then(|line| check_cluster(line, cluster, &self.address)) {
+            match opened.and_then(|line| check_cluster(&line, *cluster, &self.address).map(|()| line)) {
                 Ok(mut line) => {
                     waiting.iter().for_each(|(id, request)| line.send(*id, request));
                     (self.state, self.quiet_since) = (State::Open(Box::new(line)), now);
@@ -85,8 +86,13 @@ impl Route {
             && let Poll::Ready(outcome) = line.poll_outcome(context)
         {
             self.quiet_since = now;
-            if let Err(why) = outcome.and_then(|outcome| self.answer(outcome, dispatcher)) {
-                self.close(&Response::Lost(unreachable(&self.address, why)), dispatcher);
+            let theirs = line.cluster;
+            match outcome.and_then(|outcome| self.match_up(outcome)) {
+                Ok((attempt, response)) => {
+                    *cluster = cluster.or(is_service(&response).then_some(theirs));
+                    dispatcher.handle_response(attempt, response);
+                }
+                Err(why) => self.close(&Response::Lost(unreachable(&self.address, why)), dispatcher),
             }
         }
         self.unanswered.len() < owed
@@ -100,12 +106,20 @@ impl Route {
         }
     }
 
-    fn answer(&mut self, Outcome { id, response }: Outcome, dispatcher: &mut Dispatcher) -> Result<(), String> {
+    /// Drops a connection that was made before another cluster served this client.
+    pub(super) fn close_if_foreign(&mut self, cluster: Option<ClusterId>, dispatcher: &mut Dispatcher) {
+        if let State::Open(line) = &self.state
+            && let Err(cause) = check_cluster(line, cluster, &self.address)
+        {
+            self.close(&Response::Lost(cause), dispatcher);
+        }
+    }
+
+    fn match_up(&mut self, Outcome { id, response }: Outcome) -> Result<(Attempt, Response), String> {
         let response = Response::from_proto(response.unwrap_or_default()).map_err(|error| error.to_string())?;
         let (attempt, weight) = self.unanswered.remove(&id).ok_or("it answered what was not asked")?;
         self.weight -= weight;
-        dispatcher.handle_response(attempt, response);
-        Ok(())
+        Ok((attempt, response))
     }
 
     fn close(&mut self, response: &Response, dispatcher: &mut Dispatcher) {
@@ -116,11 +130,20 @@ impl Route {
     }
 }
 
+/// Whether `response` gives the client something that holds in one cluster only. What is left of an old
+/// cluster may still take connections, and must not bind a client by that.
+fn is_service(response: &Response) -> bool {
+    match response {
+        Response::Refused(cause) | Response::Lost(cause) => matches!(cause, Cause::Outdated(_)),
+        _ => true,
+    }
+}
+
 /// In another cluster, this client's session id would name someone else's session.
-fn check_cluster(line: Line, cluster: &mut Option<ClusterId>, address: &Address) -> Result<Line, Cause> {
-    let (ours, theirs) = (*cluster.get_or_insert(line.cluster), line.cluster);
+fn check_cluster(line: &Line, cluster: Option<ClusterId>, address: &Address) -> Result<(), Cause> {
+    let (ours, theirs) = (cluster.unwrap_or(line.cluster), line.cluster);
     if ours == theirs {
-        Ok(line)
+        Ok(())
     } else {
         Err(unreachable(address, format_args!("it belongs to cluster {theirs}, and this client to {ours}")))
     }

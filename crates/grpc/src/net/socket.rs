@@ -126,16 +126,17 @@ pub(crate) struct Listener(Arc<Mutex<Option<TcpListener>>>);
 
 /// The connections that a [`Listener`] accepts.
 pub(crate) struct Accepted {
+    node: Arc<str>,
     listener: Arc<Mutex<Option<TcpListener>>>,
     pause: Option<Pin<Box<Sleep>>>,
 }
 
 impl Listener {
-    /// Starts accepting.
-    pub(crate) fn start(listener: std::net::TcpListener) -> io::Result<(Listener, Accepted)> {
+    /// Starts accepting, for the node of this name.
+    pub(crate) fn start(listener: std::net::TcpListener, node: Arc<str>) -> io::Result<(Listener, Accepted)> {
         listener.set_nonblocking(true)?;
         let listener = Arc::new(Mutex::new(Some(TcpListener::from_std(listener)?)));
-        Ok((Listener(listener.clone()), Accepted { listener, pause: None }))
+        Ok((Listener(listener.clone()), Accepted { node, listener, pause: None }))
     }
 }
 
@@ -160,7 +161,7 @@ impl Stream for Accepted {
             };
             match accepted {
                 Ok(accepted) => return Poll::Ready(Some(accepted)),
-                Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+                Err(error) => tracing::warn!(node = %self.node, %error, "cannot accept a connection"),
             }
             self.pause = Some(Box::pin(sleep(PAUSE_AFTER_FAILED_ACCEPT)));
         }

@@ -7,6 +7,7 @@ use std::{collections::HashMap, sync::Arc};
 use tokio_util::sync::CancellationToken;
 
 pub(super) struct Budget {
+    node: Arc<str>,
     limit: usize,
     ledger: Mutex<Ledger>,
     gauge: Gauge,
@@ -35,9 +36,10 @@ pub(crate) struct Charge {
 }
 
 impl Budget {
-    pub(super) fn new(port: u16, limit: usize) -> Arc<Budget> {
+    pub(super) fn new(node: Arc<str>, port: u16, limit: usize) -> Arc<Budget> {
         let labels = [("port", port.to_string())];
         Arc::new(Budget {
+            node,
             limit,
             ledger: Mutex::default(),
             gauge: metrics::gauge!(description: "Requests and responses held for clients", "regnal_client_bytes", &labels),
@@ -103,7 +105,8 @@ impl Charge {
         while ledger.total > budget.limit
             && let Some((&largest, &(held, _))) = ledger.accounts.iter().max_by_key(|(_, (held, _))| *held)
         {
-            tracing::warn!(bytes = held, "cut off the client that holds most, since max_client_bytes is used up");
+            let node = &budget.node;
+            tracing::warn!(%node, bytes = held, "cut off the client that holds most, since max_client_bytes is used up");
             budget.evictions.increment(1);
             ledger.close(largest);
         }
@@ -123,7 +126,7 @@ mod tests {
 
     #[test]
     fn whoever_holds_most_is_refused_and_then_cut_and_nobody_else() {
-        let (budget, cuts) = (Budget::new(0, 100), [CancellationToken::new(), CancellationToken::new()]);
+        let (budget, cuts) = (Budget::new("a".into(), 0, 100), [CancellationToken::new(), CancellationToken::new()]);
         let (greedy, modest) = (budget.open(0, cuts[0].clone()), budget.open(1, cuts[1].clone()));
         let mut hoard = greedy.charge(50);
         assert!(greedy.admits_more());

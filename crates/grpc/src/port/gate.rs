@@ -22,6 +22,7 @@ const COMPLAINT_PAUSE: Duration = Duration::from_secs(2);
 const RECHECK_SPREAD_MS: u64 = 1000;
 
 pub(crate) struct Gate {
+    node: Arc<str>,
     tls: Option<Tls>,
     handshake_timeout: Duration,
     seats: Mutex<Seats>,
@@ -59,15 +60,16 @@ impl Drop for Departure {
 }
 
 impl Gate {
-    pub(crate) fn new(port: u16, tls: Option<Tls>, limits: PortLimits) -> Gate {
+    pub(crate) fn new(node: Arc<str>, port: u16, tls: Option<Tls>, limits: PortLimits) -> Gate {
         Gate {
             tls,
             handshake_timeout: limits.handshake_timeout,
             seats: Mutex::new(Seats::new(port, limits.max_connections)),
-            budget: Budget::new(port, limits.max_client_bytes),
+            budget: Budget::new(node.clone(), port, limits.max_client_bytes),
             failed_handshakes: refusals(port, "handshake"),
             denials: refusals(port, "rank"),
             complain_at: Mutex::new(Instant::now()),
+            node,
         }
     }
 
@@ -129,7 +131,7 @@ impl Visit {
         let (mut complain_at, now) = (self.gate.complain_at.lock(), Instant::now());
         if now >= *complain_at {
             *complain_at = now + COMPLAINT_PAUSE;
-            tracing::warn!(from = %self.from, "refused a caller: {why}");
+            tracing::warn!(node = %self.gate.node, from = %self.from, "refused a caller: {why}");
         }
     }
 }

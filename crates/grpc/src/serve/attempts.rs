@@ -16,17 +16,21 @@ use regnal_replica::wire::proto::{Attempt, Operation, Outcome, operation, reques
 use regnal_replica::{Cause, Request, Response};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
-use std::{collections::VecDeque, pin::Pin, sync::Arc};
+use std::{collections::VecDeque, pin::Pin, sync::Arc, time::Duration};
 use tokio::sync::{Notify, mpsc};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, Streaming};
 
-/// The most attempts of one stream that are with the node. The rest wait their turn.
-const MAX_UNDER_WAY: usize = 256;
-/// A small request can have a large response, so those that make one have a lower bound.
+/// The most attempts of one stream that follow history at the node. The rest wait their turn.
+const MAX_FOLLOWING: usize = 256;
+/// The same for all others. It is lower, since a small request can make a large response.
 const MAX_WORKING: usize = 32;
 /// No attempt starts while a stream's responses, unsent or expected, come to this.
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
+/// Work that has waited this long for its turn is refused. Its client is about to ask elsewhere, and under lasting
+/// overload every call would otherwise succeed only after its caller had given up.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// What a response is expected to weigh until there have been some.
 const FIRST_GUESS_BYTES: usize = 1 << 20;
 /// What an attempt or an outcome takes up besides its weight.
@@ -59,7 +63,9 @@ struct Access {
 
 struct Clerk {
     access: Arc<Access>,
-    waiting: VecDeque<(Slip, Option<Operation>)>,
+    waiting_work: VecDeque<(Slip, Option<Operation>)>,
+    /// Apart from the work, since a subscriber with no news keeps its place for a while.
+    waiting_followers: VecDeque<(Slip, Option<Operation>)>,
     under_way: FuturesUnordered<BoxFuture<'static, (Slip, Response)>>,
     /// How many of those under way do more than follow history, whose pages share the node's memory.
     working: usize,
@@ -72,6 +78,7 @@ struct Clerk {
 struct Slip {
     id: u64,
     is_work: bool,
+    came_at: Instant,
     charge: Charge,
 }
 
@@ -91,7 +98,8 @@ impl ClientService for Clients {
         let visitor = Visitor::of(request.extensions()).clone();
         let clerk = Clerk {
             access: Arc::new(Access { node: self.node.clone(), pace: self.pace.clone(), visitor }),
-            waiting: VecDeque::new(),
+            waiting_work: VecDeque::new(),
+            waiting_followers: VecDeque::new(),
             under_way: FuturesUnordered::new(),
             working: 0,
             expected_bytes: FIRST_GUESS_BYTES,
@@ -124,7 +132,7 @@ impl Clerk {
     async fn run(mut self, mut attempts: impl Stream<Item = Result<Attempt, Status>> + Unpin) {
         let outcomes = self.outcomes.clone();
         let (mut is_open, mut client_left) = (true, std::pin::pin!(outcomes.closed()));
-        while is_open || !self.waiting.is_empty() || !self.under_way.is_empty() {
+        while is_open || self.any_waits() || !self.under_way.is_empty() {
             tokio::select! {
                 biased;
                 Some((slip, response)) = self.under_way.next() => self.finish(&slip, &response),
@@ -133,7 +141,7 @@ impl Clerk {
                     Some(Err(status)) => return drop(outcomes.send(Err(status))),
                     None => is_open = false,
                 },
-                () = self.unsent.has_shrunk.notified(), if !self.waiting.is_empty() => {}
+                () = self.unsent.has_shrunk.notified(), if self.any_waits() => {}
                 () = &mut client_left => return,
             }
             self.start_what_fits();
@@ -150,15 +158,26 @@ impl Clerk {
         }
         let charge = account.charge(operation.as_ref().map_or(0, Message::encoded_len) + OVERHEAD_BYTES);
         let is_work = !matches!(operation, Some(Operation { kind: Some(operation::Kind::Follow(_)) }));
-        self.waiting.push_back((Slip { id, is_work, charge }, operation));
+        let waiting = if is_work { &mut self.waiting_work } else { &mut self.waiting_followers };
+        waiting.push_back((Slip { id, is_work, came_at: Instant::now(), charge }, operation));
+    }
+
+    fn any_waits(&self) -> bool {
+        !self.waiting_work.is_empty() || !self.waiting_followers.is_empty()
+    }
+
+    fn next_that_fits(&mut self) -> Option<(Slip, Option<Operation>)> {
+        let (unsent, following) = (self.unsent.bytes.load(Relaxed), self.under_way.len() - self.working);
+        let work_fits = self.working < MAX_WORKING && self.working * self.expected_bytes + unsent < MAX_RESPONSE_BYTES;
+        let follower_fits = following < MAX_FOLLOWING && unsent < MAX_RESPONSE_BYTES;
+        self.waiting_work.pop_front_if(|_| work_fits).or_else(|| self.waiting_followers.pop_front_if(|_| follower_fits))
     }
 
     fn start_what_fits(&mut self) {
-        while self.under_way.len() < MAX_UNDER_WAY
-            && self.working < MAX_WORKING
-            && self.working * self.expected_bytes + self.unsent.bytes.load(Relaxed) < MAX_RESPONSE_BYTES
-            && let Some((slip, operation)) = self.waiting.pop_front()
-        {
+        while let Some((slip, _)) = self.waiting_work.pop_front_if(|(slip, _)| slip.came_at.elapsed() > LONGEST_WAIT) {
+            self.answer(slip.id, &Response::Refused(Cause::Overloaded));
+        }
+        while let Some((slip, operation)) = self.next_that_fits() {
             self.working += usize::from(slip.is_work);
             let (access, bytes) = (self.access.clone(), slip.charge.bytes());
             let response = async move { access.attempt(operation, bytes).await.unwrap_or_else(Response::Refused) };

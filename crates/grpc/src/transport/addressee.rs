@@ -26,7 +26,7 @@ impl Addressee {
         let (Some(node), Some(to)) = (&self.node, to) else { return true };
         let Some(Err(why)) = self.inbox.name_of(to).map(|name| node.check_node(&name)) else { return true };
         if self.withheld.fetch_add(1, Relaxed) == 0 {
-            tracing::warn!(address = &*self.address, cause = why, "cannot reach a peer");
+            tracing::warn!(node = %self.inbox.own_name(), address = &*self.address, cause = why, "cannot reach a peer");
         }
         self.inbox.link_failed(&self.address, &why);
         false

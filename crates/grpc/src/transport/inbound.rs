@@ -136,7 +136,9 @@ impl Reader {
                     return Err(Status::invalid_argument(error.to_string()));
                 }
                 // One bad packet from a peer is no reason to lose those behind it.
-                Err(error) if !std::mem::replace(&mut has_warned, true) => tracing::warn!(%error, "refused a packet"),
+                Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                    tracing::warn!(node = %self.shared.inbox.own_name(), %error, "refused a packet");
+                }
                 Err(_) => {}
             }
         }

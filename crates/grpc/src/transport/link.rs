@@ -130,9 +130,10 @@ impl Link {
     fn report(&mut self, cause: String) {
         self.inbox.link_failed(&self.address, &cause);
         if self.fault.as_ref() != Some(&cause) {
+            let (node, address) = (self.inbox.own_name(), &*self.address);
             match self.lane {
-                Lane::Control => tracing::warn!(address = &*self.address, cause, "cannot reach a peer"),
-                Lane::Bulk => tracing::debug!(address = &*self.address, cause, "cannot send bulk data to a peer"),
+                Lane::Control => tracing::warn!(%node, address, cause, "cannot reach a peer"),
+                Lane::Bulk => tracing::debug!(%node, address, cause, "cannot send bulk data to a peer"),
             }
             self.fault = Some(cause);
         }
@@ -141,7 +142,7 @@ impl Link {
     fn recover(&mut self) {
         self.backoff = FIRST_BACKOFF;
         if self.fault.take().is_some() && self.lane == Lane::Control {
-            tracing::info!(address = &*self.address, "reached a peer again");
+            tracing::info!(node = %self.inbox.own_name(), address = &*self.address, "reached a peer again");
         }
     }
 }

@@ -125,7 +125,7 @@ impl GrpcTransport {
 impl Transport for GrpcTransport {
     fn start(&mut self, inbox: Arc<dyn Inbox>) {
         let (listener, routes) = self.bound.take().expect("a transport is started once");
-        let gate = Gate::new(self.address.port(), self.dialer.security.tls().cloned(), self.limits);
+        let gate = Gate::new(inbox.own_name(), self.address.port(), self.dialer.security.tls().cloned(), self.limits);
         let server = Server::start(listener, gate, inbox.clone(), routes.subscribe(), self.closing.clone());
         let links = Arc::new(Mutex::new(Links::new(self.dialer.clone(), inbox)));
         tokio::spawn(self.closing.clone().run_until_cancelled_owned(sweep(Arc::downgrade(&links))));

@@ -31,7 +31,7 @@ impl Server {
         closing: CancellationToken,
     ) -> io::Result<Server> {
         let cut = CancellationToken::new();
-        let (listener, accepted) = Listener::start(listener)?;
+        let (listener, accepted) = Listener::start(listener, inbox.own_name())?;
         let accepted = gate.screen(accepted, cut.clone());
         let peers = PeerServiceServer::new(Inbound::new(inbox, closing.clone()));
         let peers = peers.max_decoding_message_size(MAX_MESSAGE_BYTES);

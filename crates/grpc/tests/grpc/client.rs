@@ -1,3 +1,4 @@
+use crate::fleet::{ATTEMPTS, RawCall, raw_call};
 use crate::{proxy::Proxy, soon};
 use regnal_core::Peer;
 use regnal_grpc::{Client, ClientOptions, GrpcTransport, Routes, Security, fetch_status};
@@ -6,10 +7,9 @@ use regnal_replica::machine::{Context, Interface, Postcard, StateMachine, Whole}
 use regnal_replica::wire::{Convert, proto};
 use regnal_replica::{Batch, Cause, Change, Config, MAX_COMMAND_BYTES, Response, Role, store::MemoryStore};
 use std::{convert::Infallible, net::SocketAddr, time::Duration};
-use tokio::{net::TcpListener, sync::mpsc, task::JoinSet};
-use tokio_stream::wrappers::ReceiverStream;
+use tokio::{net::TcpListener, task::JoinSet};
 use tonic::codegen::{Service, http};
-use tonic::{Code, Status, Streaming, body::Body, transport::Endpoint};
+use tonic::{Code, Status, body::Body};
 
 pub(crate) const PATIENT: Duration = Duration::from_secs(30);
 
@@ -104,25 +104,10 @@ impl Cluster {
         self.nodes[0].read(0).await.unwrap().0
     }
 
-    /// Makes a streaming call with tonic alone, as a client in another language would.
-    async fn raw(
-        &self,
-        path: &str,
-        version: &str,
-    ) -> Result<(mpsc::Sender<proto::Attempt>, Streaming<proto::Outcome>), Status> {
-        let endpoint = Endpoint::from_shared(format!("http://{}", self.sockets[0])).unwrap();
-        let mut client = tonic::client::Grpc::new(endpoint.connect().await.unwrap());
-        client.ready().await.unwrap();
-        let (attempts, body) = mpsc::channel(1024);
-        let mut request = tonic::Request::new(ReceiverStream::new(body));
-        request.metadata_mut().insert("regnal-version", version.parse().unwrap());
-        request.metadata_mut().insert_bin("regnal-machine-bin", tonic::metadata::MetadataValue::from_bytes(b"tally"));
-        let outcomes = client.streaming(request, path.parse().unwrap(), tonic_prost::ProstCodec::default()).await?;
-        Ok((attempts, outcomes.into_inner()))
+    async fn raw(&self, path: &str, version: &str) -> Result<RawCall, Status> {
+        raw_call(self.sockets[0], path, version, Tally::NAME).await
     }
 }
-
-const ATTEMPTS: &str = "/regnal.v1.ClientService/Attempts";
 
 fn client_of(endpoints: &str) -> Client<Tally> {
     Client::new(endpoints).unwrap().with_timeout(PATIENT)
@@ -264,6 +249,36 @@ async fn a_client_never_strays_into_another_cluster() {
 }
 
 #[tokio::test]
+async fn a_client_passes_over_what_is_left_of_an_old_cluster_and_never_goes_back() {
+    let (old, new) = (Cluster::start(2).await, Cluster::start(1).await);
+    old.nodes[1].abort().await.unwrap();
+    soon(old.nodes[0].watch_status().wait_for(|status| status.leader.is_none())).await.unwrap();
+    let proxy = Proxy::to(new.sockets[0]).await;
+    let client = client_of(&format!("{},{}", old.sockets[0], proxy.address));
+    assert_eq!(client.write(one()).await, Ok(1));
+    proxy.cut_and_refuse();
+    // The old node could answer this, and the client has had a connection to it.
+    assert!(client.with_timeout(Duration::from_millis(500)).read_stale(0).await.is_err());
+}
+
+#[tokio::test]
+async fn idle_subscribers_hold_up_no_other_attempt_on_their_stream() {
+    const SUBSCRIBERS: u64 = 10_000;
+    let cluster = Cluster::start(1).await;
+    let (attempts, mut outcomes) = cluster.raw(ATTEMPTS, "1").await.unwrap();
+    for id in 0..=SUBSCRIBERS {
+        let follow = proto::operation::Kind::Follow(proto::Follow { epoch: None, first: 1000 });
+        let kind = Some(if id < SUBSCRIBERS { follow } else { proto::operation::Kind::Open(proto::Empty {}) });
+        attempts.send(proto::Attempt { id, operation: Some(proto::Operation { kind }) }).await.unwrap();
+    }
+    let mut before = 0;
+    while soon(outcomes.message()).await.unwrap().unwrap().id != SUBSCRIBERS {
+        before += 1;
+    }
+    assert!(before < SUBSCRIBERS * 9 / 10, "it waited for {before} subscribers");
+}
+
+#[tokio::test]
 async fn an_operator_changes_members_and_sees_it_in_the_status() {
     let cluster = Cluster::start(3).await;
     let (client, unused) = (cluster.client(), Proxy::to(cluster.sockets[0]).await);
@@ -303,7 +318,7 @@ async fn a_malformed_attempt_is_refused_and_its_stream_goes_on() {
 }
 
 #[tokio::test]
-async fn a_client_that_does_not_read_is_not_served_until_it_does() {
+async fn a_client_that_does_not_read_is_not_served_and_what_has_waited_too_long_is_refused() {
     const SENT: u64 = 300;
     let cluster = Cluster::start(1).await;
     let (attempts, mut outcomes) = cluster.raw(ATTEMPTS, "1").await.unwrap();
@@ -318,7 +333,16 @@ async fn a_client_that_does_not_read_is_not_served_until_it_does() {
     for _ in 0..SENT {
         assert!(client.read(0).await.unwrap().1 < 64);
     }
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(2)).await;
+    tokio::time::resume();
+    let mut refused = 0;
     for _ in 0..SENT {
-        soon(outcomes.message()).await.unwrap().unwrap();
+        let response = soon(outcomes.message()).await.unwrap().unwrap().response.unwrap();
+        refused += u64::from(Response::from_proto(response) == Ok(Response::Refused(Cause::Overloaded)));
     }
+    assert!(refused > SENT / 2, "{refused}");
+    let (attempt, before) = (proto::Attempt { id: SENT, operation: Some(read) }, client.read(0).await.unwrap().1);
+    attempts.send(attempt).await.unwrap();
+    soon(async { while client.read(0).await.unwrap().1 == before {} }).await;
 }

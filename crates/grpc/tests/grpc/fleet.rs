@@ -4,11 +4,19 @@ use crate::client::{Own, PATIENT, Tally};
 use crate::soon;
 use regnal_grpc::{Client, ClientOptions, GrpcTransport, Routes, Security, Tls};
 use regnal_node::Node;
-use regnal_replica::{Config, machine::StateMachine, store::MemoryStore};
+use regnal_replica::{Config, machine::StateMachine, store::MemoryStore, wire::proto};
 use std::{net::SocketAddr, time::Duration};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::{Channel, Endpoint};
+use tonic::{Status, Streaming, metadata::MetadataValue};
 
 pub(crate) const NAMES: [&str; 3] = ["a", "b", "c"];
+pub(crate) const ATTEMPTS: &str = "/regnal.v1.ClientService/Attempts";
+/// What a node of a fleet keeps of its log, in each place, and what may wait at it.
+pub(crate) const QUEUE_BYTES: usize = 1 << 20;
+
+pub(crate) type RawCall = (mpsc::Sender<proto::Attempt>, Streaming<proto::Outcome>);
 
 pub(crate) fn bind(security: Security) -> GrpcTransport {
     GrpcTransport::bind("127.0.0.1:0", security).unwrap()
@@ -31,6 +39,9 @@ where
     let mut config = Config::new(name, peers.parse().unwrap()).unwrap();
     // Long, so that a busy machine does not move the leader.
     config.tuning.raft.election_timeout = Duration::from_secs(2);
+    let tuning = &mut config.tuning;
+    (tuning.max_pending_bytes, tuning.history_bytes, tuning.raft.tail_bytes) = (QUEUE_BYTES, QUEUE_BYTES, QUEUE_BYTES);
+    tuning.snapshot_log_bytes = QUEUE_BYTES as u64;
     let services = transport.services();
     let node = Node::start_with(config, machine, store, transport).await.unwrap();
     services.serve(node.raw(), Routes::new(Own));
@@ -80,6 +91,18 @@ impl<M: StateMachine + Default> Fleet<M> {
 
 pub(crate) async fn plain_channel(socket: SocketAddr) -> Channel {
     Endpoint::from_shared(format!("http://{socket}")).unwrap().connect().await.unwrap()
+}
+
+/// Makes a streaming call with tonic alone, as a client in another language would.
+pub(crate) async fn raw_call(socket: SocketAddr, path: &str, version: &str, machine: &str) -> Result<RawCall, Status> {
+    let mut client = tonic::client::Grpc::new(plain_channel(socket).await);
+    client.ready().await.unwrap();
+    let (attempts, body) = mpsc::channel(1024);
+    let mut request = tonic::Request::new(ReceiverStream::new(body));
+    request.metadata_mut().insert("regnal-version", version.parse().unwrap());
+    request.metadata_mut().insert_bin("regnal-machine-bin", MetadataValue::from_bytes(machine.as_bytes()));
+    let outcomes = client.streaming(request, path.parse().unwrap(), tonic_prost::ProstCodec::default()).await?;
+    Ok((attempts, outcomes.into_inner()))
 }
 
 pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {

@@ -3,6 +3,8 @@
 mod client;
 mod fleet;
 mod generated;
+#[cfg(target_os = "linux")]
+mod overload;
 mod pki;
 mod port;
 mod proxy;

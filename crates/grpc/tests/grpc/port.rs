@@ -3,11 +3,9 @@
 use crate::client::{PATIENT, Tally};
 use crate::fleet::{Fleet, bind, eventually, peer_list, plain_channel, start};
 use crate::soon;
-use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
-use regnal_grpc::{Client, ClientOptions, GrpcTransport, PortLimits, Security, fetch_status};
-use regnal_node::WriteError;
+use regnal_grpc::{Client, GrpcTransport, PortLimits, Security, fetch_status};
 use regnal_replica::machine::{Context, Postcard, StateMachine, Whole};
-use regnal_replica::{Cause, store::MemoryStore};
+use regnal_replica::store::MemoryStore;
 use std::{net::SocketAddr, time::Duration};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -51,16 +49,16 @@ async fn a_connection_that_never_finishes_its_handshake_or_preface_is_closed() {
     }
 }
 
-/// Applies at most a thousand commands a second.
+/// Applies at most a thousand commands a second, and counts them. A query asks for padding as well.
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
-struct Slow(usize);
+pub(crate) struct Slow(usize);
 
 impl StateMachine for Slow {
     const NAME: &str = "slow";
     type Command = String;
     type Reply = ();
-    type Query = ();
-    type Answer = usize;
+    type Query = usize;
+    type Answer = (usize, String);
     type Codec = Postcard;
     type Snapshot = Whole;
 
@@ -69,38 +67,9 @@ impl StateMachine for Slow {
         self.0 += 1;
     }
 
-    fn query(&self, (): ()) -> usize {
-        self.0
+    fn query(&self, padding: usize) -> (usize, String) {
+        (self.0, " ".repeat(padding))
     }
-}
-
-#[tokio::test]
-async fn ten_times_too_much_load_is_refused_without_a_wait_or_an_election() {
-    let fleet = Fleet::<Slow>::on([(); 3].map(|()| bind(Security::default()))).await;
-    let options = ClientOptions { timeout: PATIENT, max_pending_bytes: 256 << 10, ..ClientOptions::default() };
-    let client = Client::<Slow>::with_options(fleet.peers.parse().unwrap(), options);
-    let (terms, mut pace) = (fleet.terms().await, tokio::time::interval(Duration::from_millis(1)));
-    let (mut open, mut applied, mut refused) = (FuturesUnordered::new(), 0, 0);
-    for _ in 0..2000 {
-        pace.tick().await;
-        for _ in 0..10 {
-            let mut write = Box::pin(client.write("x".repeat(1024)));
-            // A refusal yields once, and needs no other task to have run.
-            match write.as_mut().now_or_never().or_else(|| write.as_mut().now_or_never()) {
-                Some(outcome) => {
-                    assert_eq!(outcome, Err(WriteError::NotApplied(Cause::Overloaded)));
-                    refused += 1;
-                }
-                None => open.push(write),
-            }
-        }
-        while let Some(Some(outcome)) = open.next().now_or_never() {
-            applied += outcome.map(|()| 1).unwrap();
-        }
-    }
-    applied += open.map(Result::unwrap).count().await;
-    assert!(applied > 0 && refused > 0, "{applied} were applied and {refused} refused");
-    assert_eq!((client.read(()).await, fleet.terms().await), (Ok(applied), terms));
 }
 
 async fn is_serving(socket: SocketAddr, service: &str) -> bool {

@@ -5,9 +5,10 @@ use crate::soon;
 use parking_lot::Mutex;
 use regnal_clock::Time;
 use regnal_core::{Body, Member, Message, NodeId, Peer, Term};
-use regnal_grpc::{GrpcTransport, Rank, Security, Tls, fetch_status, fetch_status_with};
-use regnal_node::WriteError;
+use regnal_grpc::{ClientOptions, GrpcTransport, Rank, Security, Tls};
+use regnal_grpc::{fetch_backup, fetch_status, fetch_status_with, take_snapshot};
 use regnal_node::transport::{Inbox, Transport};
+use regnal_node::{ReadError, WriteError};
 use regnal_replica::{Cause, Change, Content, Packet, Role, store::MemoryStore};
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, net::SocketAddr, sync::Arc};
@@ -150,6 +151,27 @@ async fn a_client_writes_and_reads_and_only_an_admin_changes_the_cluster() {
     assert_eq!((status.role, status.membership.seats.len()), (Role::Leader, 3));
     admin.change_members(change).await.unwrap();
     admin.transfer_leadership("b").await.unwrap();
+}
+
+#[tokio::test]
+async fn only_an_admin_takes_a_backup_or_a_snapshot() {
+    let Secured { ca, fleet, wallets: _wallets } = Secured::start(3).await;
+    let wallets = [ca.wallet("app", Rank::Client), ca.wallet("ann", Rank::Admin)];
+    let options = |wallet: &Wallet| ClientOptions { timeout: PATIENT, tls: Some(wallet.load()), ..Default::default() };
+    let ([client, admin], follower) = (wallets.each_ref().map(options), fleet.sockets[1].to_string());
+    fleet.nodes[0].write("1".into()).await.unwrap();
+    let (endpoints, written) = (follower.parse().unwrap(), fleet.nodes[0].status().await.applied);
+
+    let why = r#"the certificate is that of the client "app", and this needs one with OU=regnal-admin"#;
+    for refusal in [fetch_backup(&endpoints, &client).await.err(), take_snapshot(&follower, &client).await.err()] {
+        assert_eq!(refusal, Some(ReadError(Cause::Invalid(why.into()))));
+    }
+    assert!(fleet.nodes[1].status().await.snapshot < written);
+
+    let (folder, backup) = (tempfile::tempdir().unwrap(), fetch_backup(&endpoints, &admin).await.unwrap());
+    assert!(backup.save(folder.path().join("backup"), drop).await.unwrap().checkpoint.last.index >= written);
+    assert!(take_snapshot(&follower, &admin).await.unwrap() >= written);
+    assert!(fleet.nodes[1].status().await.snapshot >= written);
 }
 
 #[tokio::test]

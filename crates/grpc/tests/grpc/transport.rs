@@ -28,6 +28,10 @@ impl Inbox for Recorder {
     fn link_closed(&self, peer: NodeId) {
         let _ = self.0.send(Event::Closed(peer));
     }
+
+    fn name_of(&self, member: NodeId) -> Option<Arc<str>> {
+        (member == SENDER).then(|| "a".into())
+    }
 }
 
 struct End {
@@ -160,6 +164,21 @@ async fn a_stuck_bulk_connection_does_not_delay_control() {
 }
 
 #[tokio::test]
+async fn a_peer_whose_links_are_stuck_and_full_delays_no_other() {
+    let (mut a, mut b, mut c) = (End::new(), End::new(), End::new());
+    let proxy = Proxy::to(b.socket).await;
+    a.pass(&proxy.address, control(0), &mut b).await;
+    a.pass(&proxy.address, bulk(0, 1), &mut b).await;
+    proxy.connections().iter().for_each(|valves| valves.shut_both());
+    for stamp in 0..4 {
+        (0..20_000).for_each(|_| a.transport.send(&proxy.address, control(1)));
+        a.transport.send(&proxy.address, bulk(1, 20 << 20));
+        a.pass(&c.address.clone(), control(stamp), &mut c).await;
+        a.pass(&c.address.clone(), bulk(stamp, 1), &mut c).await;
+    }
+}
+
+#[tokio::test]
 async fn a_link_that_goes_silent_in_either_direction_is_replaced() {
     let check = async |packet: fn(u64) -> Packet, both_ways: bool| {
         let (mut a, mut b) = (End::new(), End::new());
@@ -239,6 +258,20 @@ async fn a_new_stream_replaces_the_old_and_only_its_end_is_reported() {
     new.send(control(3).to_proto()).await.unwrap();
     drop(new);
     assert_eq!([b.next().await, b.next().await], [arrived(control(3)), Event::Closed(SENDER)]);
+}
+
+#[tokio::test]
+async fn the_end_of_a_stream_under_another_members_id_is_not_that_members_death() {
+    let (mut a, mut b) = (End::new(), End::new());
+    let address = b.address.clone();
+    a.pass(&address, control(0), &mut b).await;
+    let borrowed = Packet { from: Member { id: SENDER, name: "c".into(), address: "c".into() }.into(), ..control(1) };
+    let (stream, pulses) = raw_stream(&b).await;
+    stream.send(borrowed.to_proto()).await.unwrap();
+    assert_eq!(b.next().await, arrived(borrowed));
+    drop(stream);
+    end_of(pulses).await.unwrap();
+    a.pass(&address, control(2), &mut b).await;
 }
 
 #[tokio::test]

@@ -62,4 +62,9 @@ pub trait Inbox: Send + Sync {
     fn name_of(&self, _member: NodeId) -> Option<Arc<str>> {
         None
     }
+
+    /// This node's name, for the transport's log. An inbox that wraps another should pass this on.
+    fn own_name(&self) -> Arc<str> {
+        Arc::default()
+    }
 }

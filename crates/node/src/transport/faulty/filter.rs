@@ -157,4 +157,8 @@ impl Inbox for Filter {
     fn name_of(&self, member: NodeId) -> Option<Arc<str>> {
         self.inbox.name_of(member)
     }
+
+    fn own_name(&self) -> Arc<str> {
+        self.inbox.own_name()
+    }
 }
