@@ -42,8 +42,8 @@ impl Secured {
     async fn shake_hands(&self, wallet: Option<&Wallet>) -> std::io::Result<TlsStream<TcpStream>> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(&self.wallets[0].0.files.ca).unwrap()).unwrap();
-        #[expect(deprecated, reason = "it takes the ring provider, as the library does")]
-        let config = rustls::ClientConfig::builder().with_root_certificates(roots);
+        let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let config = config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
         let config = match wallet.map(|it| &it.files) {
             None => config.with_no_client_auth(),
             Some(files) => {
@@ -172,6 +172,13 @@ async fn only_an_admin_takes_a_backup_or_a_snapshot() {
     assert!(backup.save(folder.path().join("backup"), drop).await.unwrap().checkpoint.last.index >= written);
     assert!(take_snapshot(&follower, &admin).await.unwrap() >= written);
     assert!(fleet.nodes[1].status().await.snapshot >= written);
+}
+
+#[tokio::test]
+async fn the_key_exchange_is_post_quantum() {
+    let secured = Secured::start(1).await;
+    let stream = secured.shake_hands(Some(&secured.ca.wallet("x", Rank::Client))).await.unwrap();
+    assert_eq!(stream.get_ref().1.negotiated_key_exchange_group().unwrap().name(), rustls::NamedGroup::X25519MLKEM768);
 }
 
 #[tokio::test]

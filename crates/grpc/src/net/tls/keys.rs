@@ -56,11 +56,7 @@ impl Contents {
 impl Keys {
     /// Makes every check that the other end would, so that a mistake shows here and harms no connection.
     pub(super) fn new(files: &TlsFiles, contents: Contents, node: Option<&Peer>) -> Result<Keys, TlsError> {
-        #[expect(
-            deprecated,
-            reason = "only because ring has no post-quantum key exchange, which docs/security.md says"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let mut roots = RootCertStore::empty();
         for authority in certificates(&contents.ca).map_err(blame(&files.ca))? {
             roots.add(authority).map_err(blame(&files.ca))?;
@@ -93,7 +89,7 @@ impl Keys {
             });
         let own = Arc::new(SingleCertAndKey::from(own.map_err(blame(&files.key))?));
 
-        let (versions, supported) = (&[&rustls::version::TLS13], "ring supports TLS 1.3");
+        let (versions, supported) = (&[&rustls::version::TLS13], "aws-lc-rs supports TLS 1.3");
         let server = ServerConfig::builder_with_provider(provider.clone()).with_protocol_versions(versions);
         let server = server.expect(supported).with_client_cert_verifier(callers.clone());
         let mut server = server.with_cert_resolver(own.clone());
