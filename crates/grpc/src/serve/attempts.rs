@@ -3,7 +3,7 @@
 //! A task reads each attempt as it comes, even from a client that reads no outcomes. Left to HTTP/2's flow
 //! control, attempts would wait where no budget counts them.
 
-use super::pace::Pace;
+use super::{backlog::Backlog, pace::Pace};
 use crate::generated::client_service_server::ClientService;
 use crate::port::{Charge, Visitor};
 use crate::{Rank, handshake};
@@ -16,9 +16,8 @@ use regnal_replica::wire::proto::{Attempt, Operation, Outcome, operation, reques
 use regnal_replica::{Cause, Request, Response};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
-use std::{collections::VecDeque, pin::Pin, sync::Arc, time::Duration};
+use std::{collections::VecDeque, pin::Pin, sync::Arc};
 use tokio::sync::{Notify, mpsc};
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, Streaming};
 
@@ -28,9 +27,6 @@ const MAX_FOLLOWING: usize = 256;
 const MAX_WORKING: usize = 32;
 /// No attempt starts while a stream's responses, unsent or expected, come to this.
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
-/// Work that has waited this long for its turn is refused. Its client is about to ask elsewhere, and under lasting
-/// overload every call would otherwise succeed only after its caller had given up.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// What a response is expected to weigh until there have been some.
 const FIRST_GUESS_BYTES: usize = 1 << 20;
 /// What an attempt or an outcome takes up besides its weight.
@@ -63,7 +59,7 @@ struct Access {
 
 struct Clerk {
     access: Arc<Access>,
-    waiting_work: VecDeque<(Slip, Option<Operation>)>,
+    waiting_work: Backlog<(Slip, Option<Operation>)>,
     /// Apart from the work, since a subscriber with no news keeps its place for a while.
     waiting_followers: VecDeque<(Slip, Option<Operation>)>,
     under_way: FuturesUnordered<BoxFuture<'static, (Slip, Response)>>,
@@ -78,7 +74,6 @@ struct Clerk {
 struct Slip {
     id: u64,
     is_work: bool,
-    came_at: Instant,
     charge: Charge,
 }
 
@@ -98,7 +93,7 @@ impl ClientService for Clients {
         let visitor = Visitor::of(request.extensions()).clone();
         let clerk = Clerk {
             access: Arc::new(Access { node: self.node.clone(), pace: self.pace.clone(), visitor }),
-            waiting_work: VecDeque::new(),
+            waiting_work: Backlog::new(),
             waiting_followers: VecDeque::new(),
             under_way: FuturesUnordered::new(),
             working: 0,
@@ -153,13 +148,13 @@ impl Clerk {
     /// Looks no further into an attempt than it must, so that a refusal is cheap.
     fn take(&mut self, Attempt { id, operation }: Attempt) {
         let account = self.access.visitor.account();
-        if !account.admits_more() {
+        let is_work = !matches!(operation, Some(Operation { kind: Some(operation::Kind::Follow(_)) }));
+        if !account.admits_more() || (is_work && !self.waiting_work.admits_more()) {
             return self.answer(id, &Response::Refused(Cause::Overloaded));
         }
         let charge = account.charge(operation.as_ref().map_or(0, Message::encoded_len) + OVERHEAD_BYTES);
-        let is_work = !matches!(operation, Some(Operation { kind: Some(operation::Kind::Follow(_)) }));
-        let waiting = if is_work { &mut self.waiting_work } else { &mut self.waiting_followers };
-        waiting.push_back((Slip { id, is_work, came_at: Instant::now(), charge }, operation));
+        let waiting = (Slip { id, is_work, charge }, operation);
+        if is_work { self.waiting_work.push(waiting) } else { self.waiting_followers.push_back(waiting) }
     }
 
     fn any_waits(&self) -> bool {
@@ -170,11 +165,11 @@ impl Clerk {
         let (unsent, following) = (self.unsent.bytes.load(Relaxed), self.under_way.len() - self.working);
         let work_fits = self.working < MAX_WORKING && self.working * self.expected_bytes + unsent < MAX_RESPONSE_BYTES;
         let follower_fits = following < MAX_FOLLOWING && unsent < MAX_RESPONSE_BYTES;
-        self.waiting_work.pop_front_if(|_| work_fits).or_else(|| self.waiting_followers.pop_front_if(|_| follower_fits))
+        self.waiting_work.pop_if(work_fits).or_else(|| self.waiting_followers.pop_front_if(|_| follower_fits))
     }
 
     fn start_what_fits(&mut self) {
-        while let Some((slip, _)) = self.waiting_work.pop_front_if(|(slip, _)| slip.came_at.elapsed() > LONGEST_WAIT) {
+        while let Some((slip, _)) = self.waiting_work.pop_overdue() {
             self.answer(slip.id, &Response::Refused(Cause::Overloaded));
         }
         while let Some((slip, operation)) = self.next_that_fits() {

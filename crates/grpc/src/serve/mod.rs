@@ -2,6 +2,7 @@
 
 mod admin;
 mod attempts;
+mod backlog;
 mod health;
 mod pace;
 mod reflection;
