@@ -15,6 +15,8 @@ pub struct Config {
     pub window_bytes: usize,
     /// The most bytes of synced entries that are kept in memory.
     pub tail_bytes: usize,
+    /// How long entries gather for a follower that the quorum can do without, up to a tenth of the heartbeat.
+    pub follower_rest: Duration,
 }
 
 impl Default for Config {
@@ -26,6 +28,7 @@ impl Default for Config {
             append_bytes: 1 << 20,
             window_bytes: 8 << 20,
             tail_bytes: 16 << 20,
+            follower_rest: Duration::from_millis(4),
         }
     }
 }
@@ -39,6 +42,10 @@ impl Config {
     /// How long news of a commit waits for an append to carry it.
     pub(crate) fn commit_notice_delay(&self) -> Duration {
         self.heartbeat / 10
+    }
+
+    pub(crate) fn rest(&self) -> Duration {
+        self.follower_rest.min(self.commit_notice_delay())
     }
 
     /// How long a commit index that moved alone waits for a write to carry it.

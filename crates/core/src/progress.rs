@@ -1,5 +1,5 @@
 use crate::{Index, Moment, NodeId, Round};
-use std::collections::VecDeque;
+use std::{cmp::Reverse, collections::VecDeque};
 
 /// What a leader knows of one follower, in one term.
 #[derive(Debug)]
@@ -22,6 +22,9 @@ pub struct Progress {
     /// When it last took entries, or needed none.
     pub(crate) moved_at: Moment,
     pub(crate) probed_at: Moment,
+    /// Until then, new entries go to it only if the quorum needs it.
+    pub(crate) may_rest_until: Moment,
+    pub(crate) is_resting: bool,
 }
 
 impl Progress {
@@ -40,6 +43,8 @@ impl Progress {
             tracked_since: now,
             moved_at: now,
             probed_at: now,
+            may_rest_until: now,
+            is_resting: false,
         }
     }
 
@@ -66,6 +71,11 @@ impl Progress {
     /// The unacknowledged bytes on their way to it.
     pub fn window_bytes(&self) -> usize {
         self.window_bytes
+    }
+
+    /// Higher for a follower that has more of the log, or had as much sooner.
+    pub(crate) fn rank(&self) -> impl Ord + use<> {
+        (self.matched, Reverse(self.moved_at), Reverse(self.id))
     }
 
     pub(crate) fn sent(&mut self, last: Index, bytes: usize) {

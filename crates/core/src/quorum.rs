@@ -20,7 +20,7 @@ impl Membership {
 
     /// Whether a majority of each half passes the test.
     pub fn has_quorum(&self, passes: impl Fn(NodeId) -> bool) -> bool {
-        self.quorum_value(passes)
+        is_majority(self.incoming(), &passes) && (!self.is_joint() || is_majority(self.outgoing(), &passes))
     }
 
     /// Counts votes. `None` is a node that has not answered.
@@ -33,6 +33,10 @@ impl Membership {
             Poll::Lost
         }
     }
+}
+
+fn is_majority(voters: impl Iterator<Item = NodeId>, passes: impl Fn(NodeId) -> bool) -> bool {
+    voters.map(|id| if passes(id) { 1 } else { -1 }).sum::<i32>() > 0
 }
 
 /// Quadratic, but clusters are small, and this runs on every acknowledgement without allocating.

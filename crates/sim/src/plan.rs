@@ -142,6 +142,7 @@ fn draw_tuning(dice: &mut Dice) -> Tuning {
             append_bytes: dice.pick(&[64, 400, 4000, usual.raft.append_bytes]),
             window_bytes: dice.pick(&[600, 4000, usual.raft.window_bytes]),
             tail_bytes: dice.pick(&[0, 2000, usual.raft.tail_bytes]),
+            follower_rest: dice.pick(&[Duration::ZERO, usual.raft.follower_rest, heartbeat]),
         },
         max_pending_bytes: dice.pick(&[1500, 10_000, usual.max_pending_bytes, usual.max_pending_bytes]),
         history_bytes: dice.pick(&[2000, usual.history_bytes]),

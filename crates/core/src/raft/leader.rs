@@ -17,10 +17,19 @@ pub(super) struct Leadership {
     heartbeat_at: Moment,
     /// When to tell of a commit that no append has carried.
     notice_at: Moment,
-    /// Each read with the first round that began after it arrived.
-    reads: VecDeque<(ReadId, Round)>,
+    pub(super) rest_ends_at: Moment,
+    reads: VecDeque<Read>,
     pub(super) transfer: Option<Transfer>,
     pub(super) pace: Pace,
+}
+
+#[derive(Debug)]
+struct Read {
+    id: ReadId,
+    /// The first that began after it arrived.
+    round: Round,
+    /// As it stood on arrival, if the leader was established by then.
+    commit: Option<Index>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +48,7 @@ pub(super) struct Pace {
 
 impl Leadership {
     pub(super) fn next_deadline(&self) -> Moment {
-        self.heartbeat_at.min(self.notice_at)
+        self.heartbeat_at.min(self.notice_at).min(self.rest_ends_at)
     }
 
     pub(super) fn follower(&mut self, id: NodeId) -> Option<&mut Progress> {
@@ -88,8 +97,9 @@ impl Core {
 
     /// Asks for an index at which a read that begins now is linearizable.
     pub fn read(&mut self, id: ReadId) -> Result<(), Declined> {
+        let commit = self.is_established().then_some(self.state.commit);
         let Role::Leader(leadership) = &mut self.role else { return Err(Declined::NotLeader) };
-        leadership.reads.push_back((id, Round(leadership.round.0 + 1)));
+        leadership.reads.push_back(Read { id, round: Round(leadership.round.0 + 1), commit });
         Ok(())
     }
 
@@ -135,6 +145,7 @@ impl Core {
             round: Round::default(),
             heartbeat_at: self.now,
             notice_at: Moment::NEVER,
+            rest_ends_at: Moment::NEVER,
             reads: VecDeque::new(),
             transfer: None,
             pace: Pace { older: first, newer: first, turned_at: self.now },
@@ -240,7 +251,7 @@ impl Core {
     fn send_heartbeats(&mut self, is_due: bool) {
         let (Role::Leader(leadership), commit) = (&mut self.role, self.state.commit) else { return };
         // One round at a time for reads: those that arrive meanwhile share the next.
-        let reads_wait = leadership.reads.back().is_some_and(|&(_, round)| round > leadership.round)
+        let reads_wait = leadership.reads.back().is_some_and(|read| read.round > leadership.round)
             && leadership.quorum_value(self.log.membership(), leadership.round, Progress::round) == leadership.round;
         let to_all = is_due || reads_wait;
         if !to_all && self.now < leadership.notice_at {
@@ -270,8 +281,8 @@ impl Core {
             return;
         }
         let confirmed = leadership.quorum_value(self.log.membership(), leadership.round, Progress::round);
-        while let Some((id, _)) = leadership.reads.pop_front_if(|(_, round)| *round <= confirmed) {
-            self.effects.push_back(Effect::ReadReady { id, index: self.state.commit });
+        while let Some(Read { id, commit, .. }) = leadership.reads.pop_front_if(|read| read.round <= confirmed) {
+            self.effects.push_back(Effect::ReadReady { id, index: commit.unwrap_or(self.state.commit) });
         }
     }
 

@@ -4,6 +4,7 @@ mod election;
 mod follower;
 mod leader;
 mod replication;
+mod rest;
 mod storage;
 mod view;
 

@@ -18,8 +18,9 @@ impl Core {
 
     /// Sends each follower all that its window allows.
     pub(super) fn replicate(&mut self) {
+        self.choose_who_rests();
         self.for_each_follower(|core, follower| {
-            while core.may_send(follower) {
+            while !follower.is_resting && core.may_send(follower) {
                 let (first, max_bytes) = (follower.next, core.config.append_bytes);
                 if first < core.log.tail_start() {
                     if !std::mem::replace(&mut follower.loading, true) {
@@ -59,6 +60,10 @@ impl Core {
         };
         if let Some(last) = entries.last() {
             follower.sent(last.position.index, entries.iter().map(Entry::weight).sum());
+            // One that is catching up takes no rest.
+            if last.position == self.log.last() {
+                follower.may_rest_until = self.now + self.config.rest();
+            }
         }
         follower.told_commit = self.state.commit;
         let run = Run::checked(anchor, entries).expect("a leader's own entries are in order");

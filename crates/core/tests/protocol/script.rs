@@ -30,6 +30,10 @@ impl Cluster {
                 self.request(node, |core| core.propose_membership(changed(core.membership(), seats)).map(drop));
             }
             ["transfer", node, to] => self.request(node, |core| core.transfer(parse_id(to))),
+            ["rouse", node, follower] => self.request(node, |core| {
+                core.rouse(parse_id(follower));
+                Ok(())
+            }),
             ["read", node] => {
                 self.reads += 1;
                 let id = ReadId(self.reads);
@@ -181,6 +185,7 @@ fn found(words: &[&str]) -> Cluster {
         append_bytes: bytes("append").unwrap_or(usual.append_bytes),
         window_bytes: bytes("window").unwrap_or(usual.window_bytes),
         tail_bytes: bytes("tail").unwrap_or(usual.tail_bytes),
+        follower_rest: field(words, "rest").map_or(Duration::ZERO, parse_span),
         ..usual
     };
     let seats = words.iter().filter(|word| !word.contains('=')).map(|word| parse_seat(word)).collect();

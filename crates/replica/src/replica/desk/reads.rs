@@ -1,6 +1,6 @@
 //! A read learns an index from the leader, waits for it, and is answered by the node that was asked.
 
-use super::{Desk, Pending, cause_of};
+use super::{Desk, Origin, Pending, cause_of};
 use crate::replica::Effect;
 use crate::replica::outbox::Outbox;
 use crate::replica::serving::Parts;
@@ -14,6 +14,9 @@ impl Desk {
     }
 
     pub(super) fn confirm_read(&mut self, parts: &mut Parts, pending: Pending) {
+        if let Origin::Peer(follower, _) = &pending.origin {
+            parts.core.rouse(follower.id);
+        }
         let id = self.read_id();
         match parts.core.read(id) {
             Ok(()) => drop(self.confirming.insert(id, pending)),
