@@ -5,9 +5,9 @@ use crate::{
     mark::{Mark, StoreId},
     options::options,
     records::{Records, entry_key},
-    warm_up::WarmUp,
+    turnover::Turnover,
 };
-use regnal_core::{Entry, Index};
+use regnal_core::{Entry, Index, LogStart};
 use regnal_replica::store::{StoreError, Write};
 use rocksdb::{DB, FlushOptions, ReadOptions, WriteBatch, WriteOptions, properties};
 use std::path::Path;
@@ -19,7 +19,7 @@ const LARGE_BYTES: u64 = 128 << 20;
 pub(crate) struct Database {
     db: DB,
     records: Records,
-    warm_up: WarmUp,
+    turnover: Turnover,
 }
 
 impl Database {
@@ -61,7 +61,7 @@ impl Database {
                 "the database {path} holds only {held} of {synced} synced writes"
             )));
         }
-        let database = Database { db, records, warm_up: WarmUp::default() };
+        let database = Database { db, records, turnover: Turnover::default() };
         let stored = &database.records.stored;
         for end in [stored.base.index.next(), stored.last] {
             database.entries(end, end, 0)?;
@@ -75,16 +75,21 @@ impl Database {
 
     /// Saves `writes` as one synced batch. After an error, the records are no longer those on disk.
     pub(crate) fn write(&mut self, writes: &[Write]) -> Result<(), StoreError> {
+        let old_base = self.records.stored.base.index;
         let mut batch = self.records.apply(writes)?;
-        self.warm_up.pad(&mut batch);
+        self.turnover.count(&mut batch);
         write_synced(&self.db, batch)?;
         check_background(&self.db)?;
-        // Until the flush before is over, its WAL file is not there to be reused.
-        if self.warm_up.has_filled_file() && !self.is_flushing()? {
-            self.warm_up.begin_next_file();
-            self.start_flush()?;
+        let (base, last) = (self.records.stored.base.index, self.records.stored.last);
+        if writes.iter().any(|write| matches!(write.log.start, Some(LogStart::Reset(_)))) {
+            self.turnover.note_reset();
+        } else if base.0.saturating_sub(old_base.0) > 2 * (last.0 - base.0) {
+            self.turnover.note_drop();
         }
-        if writes.iter().any(|write| write.log.start.is_some()) && self.bytes_in_files()? > LARGE_BYTES {
+        let is_due = self.turnover.is_flush_due()
+            // Until the flush before is over, its WAL file is not there to be reused.
+            && !(self.turnover.is_warming_up() && self.is_flushing()?);
+        if is_due || (writes.iter().any(|write| write.log.start.is_some()) && self.bytes_in_files()? > LARGE_BYTES) {
             self.start_flush()?;
         }
         Ok(())
@@ -106,7 +111,9 @@ impl Database {
         })
     }
 
-    fn start_flush(&self) -> Result<(), StoreError> {
+    /// It waits if two flushes are under way already.
+    fn start_flush(&mut self) -> Result<(), StoreError> {
+        self.turnover.note_flush();
         let mut in_background = FlushOptions::default();
         in_background.set_wait(false);
         self.db.flush_opt(&in_background).map_err(from_rocksdb)

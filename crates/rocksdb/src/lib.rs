@@ -13,7 +13,7 @@ mod records;
 mod snapshots;
 mod store;
 mod table;
-mod warm_up;
+mod turnover;
 
 pub use offline::{StoppedStore, restore};
 pub use store::RocksStore;

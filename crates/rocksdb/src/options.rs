@@ -1,11 +1,8 @@
 //! How RocksDB is set up, for the log and for a machine's table.
 
-use crate::{error::from_rocksdb, records};
+use crate::{error::from_rocksdb, records, turnover::MAX_MEMTABLE_BYTES};
 use regnal_replica::store::StoreError;
 use rocksdb::{BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, DBRecoveryMode, LogLevel, Options};
-
-/// The size of a memtable, and so about that of a WAL file. It bounds both memory and the time to reopen.
-pub(crate) const MEMTABLE_BYTES: usize = 8 << 20;
 
 const TABLE_MEMTABLE_BYTES: usize = 32 << 20;
 const TABLE_CACHE_BYTES: usize = 64 << 20;
@@ -25,7 +22,7 @@ pub(crate) fn options() -> Result<Options, StoreError> {
     // the file, can come after the reuse and cut off new writes.
     options.set_atomic_flush(true);
 
-    options.set_write_buffer_size(MEMTABLE_BYTES);
+    options.set_write_buffer_size(MAX_MEMTABLE_BYTES);
     options.set_max_write_buffer_number(3);
     options.set_allow_concurrent_memtable_write(false);
 

@@ -65,7 +65,7 @@ fn small_writes_soon_overwrite_a_recycled_wal_and_survive_a_power_cut() {
         SMALL.extend(&mut store, 100);
         length() == before
     };
-    // It takes about 1,300 writes, or more if flushes are slow. With no padding it would take over 50,000.
+    // It takes about 200 writes, or more if flushes are slow. With no padding it would take over 50,000.
     assert!((0..200).any(overwrites), "the WAL is still being appended to");
     let acknowledged = write_until_cut(&disk, store, SMALL, 100);
     assert!(SMALL.verify(&mut RocksStore::open(disk.path()).unwrap()) >= acknowledged);
