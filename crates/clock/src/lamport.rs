@@ -31,12 +31,19 @@ pub enum ClockError {
 /// A lock-free Lamport clock that never repeats a reading, even across restarts.
 ///
 /// It gives out no reading above its *ceiling*. The owner saves a higher ceiling ahead of need
-/// ([`wanted_ceiling`](Self::wanted_ceiling)), then calls [`raise_ceiling`](Self::raise_ceiling),
+/// ([`wanted_ceiling`](Time::wanted_ceiling)), then calls [`raise_ceiling`](Self::raise_ceiling),
 /// and after a restart [`resume`](Self::resume)s from the saved one.
 #[derive(Debug)]
 pub struct LamportClock {
     now: AtomicU64,
     ceiling: AtomicU64,
+}
+
+impl Time {
+    /// The ceiling to save next, if the one that was `saved` leaves no more than half of `block` above this time.
+    pub fn wanted_ceiling(self, saved: Time, block: u64) -> Option<Time> {
+        (saved.0.saturating_sub(self.0) <= block / 2).then(|| Time(self.0.saturating_add(block)))
+    }
 }
 
 impl LamportClock {
@@ -79,12 +86,6 @@ impl LamportClock {
                 Err(newer) => now = newer,
             }
         }
-    }
-
-    /// The ceiling to save next, once less than half of `block` is left.
-    pub fn wanted_ceiling(&self, block: u64) -> Option<Time> {
-        let now = self.now.load(Acquire);
-        (self.ceiling.load(Acquire).saturating_sub(now) <= block / 2).then(|| Time(now.saturating_add(block)))
     }
 
     /// Allows readings up to `saved`, which must already be on disk.

@@ -121,7 +121,7 @@ proptest! {
                     }
                 }
                 Incident::SaveCeiling => {
-                    let wanted = clock.wanted_ceiling(block);
+                    let wanted = clock.now().wanted_ceiling(raised, block);
                     prop_assert!(wanted.is_some() || clock.now() < raised, "a stuck clock must ask for more");
                     saved = wanted.unwrap_or(saved);
                 }

@@ -6,6 +6,7 @@ use regnal_core::{MAX_MEMBERS, Peer};
 use std::{collections::BTreeSet, sync::Arc};
 
 /// Refuses a command or query of `size` bytes that is over `limit`.
+#[inline]
 pub fn check_size(size: usize, limit: usize) -> Result<(), Cause> {
     if size <= limit { Ok(()) } else { Err(Cause::TooLarge { size: size as u64, limit: limit as u64 }) }
 }

@@ -60,23 +60,47 @@ impl Batch {
         if count >= self.len { self } else { self.iter().take(count).collect() }
     }
 
+    /// Has `reply` append a reply to each item in turn, and say how many bytes it has written elsewhere so far.
+    /// It stops early once those and the replies come to `max_bytes`.
+    #[inline]
+    pub(crate) fn reply_to_each<E>(
+        &self,
+        max_bytes: usize,
+        mut reply: impl FnMut(u32, &[u8], &mut Vec<u8>) -> Result<usize, E>,
+    ) -> Result<Batch, E> {
+        let mut replies = BatchBuilder::with_capacity(self.len * 8);
+        for (place, item) in (0..).zip(self.iter()) {
+            if replies.push_with(|out| reply(place, item, out))? + replies.size() >= max_bytes {
+                break;
+            }
+        }
+        Ok(replies.finish())
+    }
+
     /// The items, in order.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = &self.bytes[..];
         std::iter::from_fn(move || take_item(&mut rest))
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take_item<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = match rest.split_first()? {
-        (&short @ ..0x80, after) => {
-            *rest = after;
-            short.into()
-        }
-        _ => decode_varint(rest).ok()?.try_into().ok()?,
+    let (length, after) = match *rest {
+        [short @ ..0x80, after @ ..] => (usize::from(*short), after),
+        [low, high @ ..0x80, after @ ..] => (usize::from(low & 0x7f) | usize::from(*high) << 7, after),
+        [] => return None,
+        other => long_length(other)?,
     };
-    rest.split_off(..length)
+    let item;
+    (item, *rest) = after.split_at_checked(length)?;
+    Some(item)
+}
+
+#[inline(never)]
+fn long_length(mut rest: &[u8]) -> Option<(usize, &[u8])> {
+    Some((decode_varint(&mut rest).ok()?.try_into().ok()?, rest))
 }
 
 impl BatchBuilder {
@@ -98,24 +122,28 @@ impl BatchBuilder {
 
     /// Adds the item that `fill` appends to the buffer, which saves copying it.
     #[inline]
-    pub(crate) fn push_with<E>(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> Result<(), E>) -> Result<(), E> {
+    fn push_with<T, E>(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> Result<T, E>) -> Result<T, E> {
         let start = self.bytes.len();
         self.bytes.push(0);
-        fill(&mut self.bytes).inspect_err(|_| self.bytes.truncate(start))?;
+        let filled = fill(&mut self.bytes)?;
         let length = self.bytes.len() - start - 1;
         match u8::try_from(length) {
             Ok(short @ ..0x80) => self.bytes[start] = short,
-            _ => {
-                let mut varint = Vec::new();
-                encode_varint(length as u64, &mut varint);
-                self.bytes.splice(start..=start, varint);
-            }
+            _ => self.widen_length(start, length),
         }
         self.len += 1;
-        Ok(())
+        Ok(filled)
+    }
+
+    #[inline(never)]
+    fn widen_length(&mut self, start: usize, length: usize) {
+        let mut varint = Vec::new();
+        encode_varint(length as u64, &mut varint);
+        self.bytes.splice(start..=start, varint);
     }
 
     /// The size so far, framing included.
+    #[inline]
     pub fn size(&self) -> usize {
         self.bytes.len()
     }

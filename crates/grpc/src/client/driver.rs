@@ -24,9 +24,13 @@ pub(super) async fn run(mut dispatcher: Dispatcher, mut routes: Vec<Route>, pati
         if dispatcher.is_finished() {
             return;
         }
+        let has_unwoken = dispatcher.wake_callers();
+        if has_unwoken {
+            tokio::task::yield_now().await;
+        }
         tokio::task::consume_budget().await;
         poll_fn(|context| {
-            let (now, mut has_news) = (clock.now(), false);
+            let (now, mut has_news) = (clock.now(), has_unwoken);
             for route in &mut routes {
                 has_news |= route.poll(context, now, &mut cluster, &mut dispatcher);
             }

@@ -147,7 +147,7 @@ impl<M: Interface> Caller<M> {
 #[inline]
 fn round_trip<C: Codec<T>, T>(value: &T, out: &mut Vec<u8>) -> Result<(), CodecError> {
     C::encode(value, out)?;
-    C::decode(out).map(drop)
+    C::admit(out).map(drop)
 }
 
 /// Joins a batch when first polled, and reads the outcome once there is one.

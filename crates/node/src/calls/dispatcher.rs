@@ -1,20 +1,24 @@
 use super::intake::{Draft, Intake, Kind, Waiters};
 use regnal_core::Moment;
 use regnal_replica::{Attempt, CallId, Cause, Request, Response, Session};
-use std::task::Context;
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::{BTreeMap, VecDeque};
+use std::task::{Context, Waker};
+use std::{sync::Arc, time::Duration, vec};
 
 /// With this many batches of a kind under way, the next one goes on gathering.
 const BATCHES_IN_FLIGHT: usize = 8;
 /// But not for longer than this, so that its callers' time starts to run.
 const LONGEST_GATHERING: Duration = Duration::from_millis(10);
+/// Thousands of callers that are woken together come back together, and the disk idles while they run. Woken in
+/// groups, one group's batch is on its way while the next group runs.
+const CALLERS_PER_TURN: usize = 1024;
 /// How long closing the session may take. If it fails, the session expires by itself.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// The far end of a [`Caller`](super::Caller): gives requests to send, and takes their responses.
 ///
 /// Call [`flush`](Self::flush) when [`poll_news`](Self::poll_news) says so, after responses, and by
-/// [`next_deadline`](Self::next_deadline). Dropping it fails every call that is under way.
+/// [`next_deadline`](Self::next_deadline), and then [`wake_callers`](Self::wake_callers). Dropping it fails every call that is under way.
 #[derive(Debug)]
 pub struct Dispatcher {
     intake: Arc<Intake>,
@@ -24,6 +28,8 @@ pub struct Dispatcher {
     /// When to take the batches that are still gathering.
     take_all_at: Moment,
     taken: Vec<Draft>,
+    /// Callers that have their outcomes, batch by batch.
+    unwoken: VecDeque<vec::IntoIter<Waker>>,
     is_closed: bool,
 }
 
@@ -36,6 +42,7 @@ impl Dispatcher {
             in_flight: [0; Kind::COUNT],
             take_all_at: Moment::NEVER,
             taken: Vec::new(),
+            unwoken: VecDeque::new(),
             is_closed: false,
         }
     }
@@ -74,7 +81,22 @@ impl Dispatcher {
         self.session.poll_request()
     }
 
-    /// Takes the response to a request, and wakes the callers if that ends their call.
+    /// Wakes some of the callers whose calls have ended. If it says that more are left, yield, flush and call it again.
+    pub fn wake_callers(&mut self) -> bool {
+        let mut room = CALLERS_PER_TURN;
+        while let Some(wakers) = self.unwoken.front_mut() {
+            let count = wakers.len().min(room);
+            wakers.take(count).for_each(Waker::wake);
+            if wakers.len() > 0 {
+                return true;
+            }
+            room -= count;
+            self.unwoken.pop_front();
+        }
+        false
+    }
+
+    /// Takes the response to a request.
     pub fn handle_response(&mut self, attempt: Attempt, response: Response) {
         self.session.handle_response(attempt, response);
         self.resolve_ended();
@@ -104,7 +126,7 @@ impl Dispatcher {
         while let Some((call, outcome)) = self.session.poll_outcome() {
             let waiters = self.waiters.remove(&call).expect("each call ends once");
             self.in_flight[waiters.kind as usize] -= 1;
-            self.intake.resolve(waiters, outcome);
+            self.unwoken.push_back(self.intake.resolve(waiters, outcome).into_iter());
         }
     }
 }
@@ -116,7 +138,8 @@ impl Drop for Dispatcher {
         self.resolve_ended();
         self.intake.take(&mut self.taken, |_| true);
         for draft in self.taken.drain(..) {
-            self.intake.resolve(draft.seal().2, Response::Refused(Cause::Stopped));
+            self.unwoken.push_back(self.intake.resolve(draft.seal().2, Response::Refused(Cause::Stopped)).into_iter());
         }
+        while self.wake_callers() {}
     }
 }

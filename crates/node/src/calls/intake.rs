@@ -184,8 +184,8 @@ impl Intake {
         state.tell_driver();
     }
 
-    /// Gives every caller of a batch its outcome.
-    pub(super) fn resolve(&self, waiters: Waiters, response: Response) {
+    /// Gives every caller of a batch its outcome. They have yet to be woken.
+    pub(super) fn resolve(&self, mut waiters: Waiters, response: Response) -> Vec<Waker> {
         self.state.lock().pending_bytes -= waiters.weight;
         let ranges = results(&response).map_or_else(Vec::new, |batch| {
             let mut ranges = Vec::with_capacity(batch.len());
@@ -195,7 +195,8 @@ impl Intake {
         });
         waiters.shared.outcome.set(Outcome { response, ranges }).expect("a batch has one outcome");
         let newer = std::mem::take(&mut *waiters.shared.newer_wakers.lock());
-        waiters.wakers.into_iter().chain(newer.into_values()).for_each(Waker::wake);
+        waiters.wakers.extend(newer.into_values());
+        waiters.wakers
     }
 }
 

@@ -14,10 +14,10 @@ use crate::transport::Transport;
 use meters::{Meters, Stopwatch};
 use regnal_core::Moment;
 use regnal_replica::rescue::BackupLabel;
-use regnal_replica::{Attempt, Caller, Effect, Fault, Input, Replica, Request, Response, Status};
+use regnal_replica::{Attempt, Caller, Effect, Fault, Input, Job, Replica, Request, Response, Role, Status};
 use status::Publisher;
-use std::task::Poll;
-use std::{collections::BTreeMap, future::poll_fn, sync::Arc, time::Duration};
+use std::collections::{BTreeMap, VecDeque};
+use std::{future::poll_fn, sync::Arc, task::Poll, time::Duration};
 use tokio::sync::{oneshot, watch};
 use workers::DiskJob;
 
@@ -41,6 +41,7 @@ struct Driver {
     meters: Meters,
     askers: BTreeMap<Caller, (Asker, Stopwatch)>,
     last_caller: Caller,
+    jobs: VecDeque<Job>,
     drain: Drain,
     has_failed: bool,
     result: Option<Result<(), Fault>>,
@@ -70,16 +71,23 @@ pub(crate) async fn run(parts: Parts, status: watch::Sender<Status>) -> Result<(
         meters,
         askers: BTreeMap::new(),
         last_caller: Caller(0),
+        jobs: VecDeque::new(),
         drain: Drain::NotAsked,
         has_failed: false,
         result: None,
     };
-    let mut events = Vec::new();
+    let (mut events, mut has_unwoken) = (Vec::new(), false);
     let result = loop {
         let has_more = driver.turn(&mut events);
         if let Some(result) = driver.result.take() {
             break result;
         }
+        if has_unwoken {
+            // The last group's batch leaves before the next group runs.
+            tokio::task::yield_now().await;
+        }
+        has_unwoken = driver.parts.dispatcher.wake_callers();
+        let has_more = has_more || has_unwoken;
         if has_more {
             tokio::task::yield_now().await;
         }
@@ -130,12 +138,22 @@ impl Driver {
             self.drain_if_closed(now);
             self.parts.replica.flush();
             has_more = false;
-            while let Some(effect) = self.parts.replica.poll_effect() {
+            // A job may run here and now, so the disk is set to work first.
+            while let Some(effect) = self.next_effect() {
                 has_more |= self.carry_out(effect);
             }
         }
         self.publisher.update(now, &self.parts.replica);
         has_more
+    }
+
+    /// Jobs keep their order, and come after the other effects.
+    fn next_effect(&mut self) -> Option<Effect> {
+        while let Some(effect) = self.parts.replica.poll_effect() {
+            let Effect::Run(job) = effect else { return Some(effect) };
+            self.jobs.push_back(job);
+        }
+        self.jobs.pop_front().map(Effect::Run)
     }
 
     fn handle_event(&mut self, event: Event) {
@@ -190,7 +208,7 @@ impl Driver {
             Effect::Send(address, packet) => transport.send(&address, packet),
             Effect::Write(number, write) => result = workers.run_on_disk(DiskJob::Write(number, write)),
             Effect::Load(load) => result = workers.run_on_disk(DiskJob::Load(load)),
-            Effect::Run(job) => result = workers.apply(job),
+            Effect::Run(job) => result = workers.apply(job, replica.role() == Role::Leader),
             Effect::File(job) => workers.run_on_files(job),
             Effect::Save(save) => result = workers.save(save).err().map(Input::Failed),
             Effect::Respond(caller, response) => {

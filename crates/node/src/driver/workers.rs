@@ -18,6 +18,10 @@ use std::{io, thread};
 /// How long a node that stops waits for its threads.
 const STOP_PATIENCE: Duration = Duration::from_secs(20);
 
+/// A follower has no caller to answer, so beyond this it leaves even a quick machine to the apply thread, and gets on
+/// with the next entries.
+const MAX_FOLLOWER_INLINE_BYTES: usize = 8 << 10;
+
 pub(super) enum DiskJob {
     Write(WriteNumber, Box<Write>),
     Load(Load),
@@ -94,6 +98,9 @@ impl Drop for Threads {
 }
 
 fn join(threads: Vec<thread::JoinHandle<()>>) -> Result<(), Fault> {
+    if threads.is_empty() {
+        return Ok(());
+    }
     let (joined, all_joined) = mpsc::channel();
     thread::Builder::new().name("regnal-stop".into()).spawn(move || {
         threads.into_iter().for_each(|thread| drop(thread.join()));
@@ -149,10 +156,11 @@ impl Workers {
     }
 
     /// Gives the result if the job ran at once.
-    pub(super) fn apply(&mut self, job: Job) -> Option<Input> {
+    pub(super) fn apply(&mut self, job: Job, is_leader: bool) -> Option<Input> {
+        let limit = if is_leader { MAX_INLINE_BYTES } else { MAX_FOLLOWER_INLINE_BYTES };
         let is_short = match &job {
             Job::Begin(_) | Job::Query(..) => true,
-            Job::Apply(_, entries) => entries.iter().map(Entry::weight).sum::<usize>() <= MAX_INLINE_BYTES,
+            Job::Apply(_, entries) => entries.iter().map(Entry::weight).sum::<usize>() <= limit,
             _ => false,
         };
         if self.is_quick && self.apply_backlog == 0 && is_short {

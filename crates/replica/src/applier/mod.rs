@@ -9,9 +9,7 @@ use crate::files::{self, Save};
 use crate::machine::{Context, Machine, Position, Spec};
 use crate::store::SnapshotStore;
 use crate::wire::Wire;
-use crate::{
-    AppliedBatch, Batch, BatchBuilder, Cause, Epoch, Fault, KeyVerdict, MAX_BATCH_BYTES, Record, Response, SealedBatch,
-};
+use crate::{AppliedBatch, Batch, Cause, Epoch, Fault, KeyVerdict, MAX_BATCH_BYTES, Record, Response, SealedBatch};
 use crate::{SessionId, SessionLimits, SessionState, SnapshotHeader};
 use keys::Keys;
 use regnal_core::{Checkpoint, Entry, FileNumber, Index, LogPosition, LoggedTime, Payload, ReadId, Snapshot};
@@ -205,19 +203,19 @@ impl Applier {
 
     /// Applies the batch, or as much of it as it takes to reach the limit on results. Every replica stops at the same command.
     fn apply_commands(&mut self, batch: &SealedBatch) -> Result<Batch, Fault> {
-        let mut replies = BatchBuilder::with_capacity(batch.commands.len() * 8);
-        let (mut keys, changed_before) = (batch.keys.iter(), self.changed_bytes());
-        for (offset, command) in (0..).zip(batch.commands.iter()) {
-            self.context.position.offset = offset;
-            replies.push_with(|reply| match keys.next() {
-                None => self.apply_command(command, reply),
-                Some(key) => self.apply_keyed_command(key, command, reply),
-            })?;
-            if replies.size() + self.changed_bytes() - changed_before >= MAX_RESULT_BYTES {
-                break;
-            }
+        if batch.keys.is_empty() && !self.spec.is_on_disk {
+            let replies = self.machine.apply_all(&mut self.context, &batch.commands, MAX_RESULT_BYTES);
+            return replies.map_err(|error| self.undecodable(error));
         }
-        Ok(replies.finish())
+        let (mut keys, changed_before) = (batch.keys.iter(), self.changed_bytes());
+        batch.commands.reply_to_each(MAX_RESULT_BYTES, |offset, command, reply| {
+            self.context.position.offset = offset;
+            match keys.next() {
+                None => self.apply_command(command, reply)?,
+                Some(key) => self.apply_keyed_command(key, command, reply)?,
+            }
+            Ok(self.changed_bytes() - changed_before)
+        })
     }
 
     #[inline]
@@ -256,16 +254,11 @@ impl Applier {
     }
 
     fn answer(&self, queries: &Batch) -> Response {
-        let mut answers = BatchBuilder::with_capacity(queries.len() * 8);
-        for query in queries.iter() {
-            if let Err(error) = answers.push_with(|answer| self.machine.query_bytes(query, answer)) {
-                return Response::Refused(Cause::Invalid(format!("a query cannot be decoded: {error}")));
-            }
-            if answers.size() >= MAX_BATCH_BYTES {
-                break;
-            }
+        let answer = |_, query: &[u8], out: &mut Vec<u8>| self.machine.query_bytes(query, out).map(|()| 0);
+        match queries.reply_to_each(MAX_BATCH_BYTES, answer) {
+            Ok(answers) => Response::Answers { at: self.context.position.index, answers },
+            Err(error) => Response::Refused(Cause::Invalid(format!("a query cannot be decoded: {error}"))),
         }
-        Response::Answers { at: self.context.position.index, answers: answers.finish() }
     }
 
     fn capture(&self, checkpoint: Checkpoint, file: FileNumber) -> Save {

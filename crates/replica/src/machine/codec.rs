@@ -1,4 +1,6 @@
+use postcard::de_flavors::{Flavor as Source, Slice};
 use serde::{Serialize, de::DeserializeOwned};
+use std::cell::Cell;
 
 /// Turns values of one type into bytes and back.
 pub trait Codec<T> {
@@ -7,6 +9,13 @@ pub trait Codec<T> {
 
     /// Reads a value from all of `bytes`.
     fn decode(bytes: &[u8]) -> Result<T, CodecError>;
+
+    /// Reads a command or a query that has just come from a caller. It may refuse more than
+    /// [`decode`](Self::decode) does, such as what is nested too deeply, and must not accept more.
+    #[inline]
+    fn admit(bytes: &[u8]) -> Result<T, CodecError> {
+        Self::decode(bytes)
+    }
 }
 
 /// A value could not be encoded or decoded.
@@ -38,11 +47,71 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Postcard {
 
     #[inline]
     fn decode(bytes: &[u8]) -> Result<T, CodecError> {
-        match postcard::take_from_bytes(bytes).map_err(CodecError::of)? {
-            (value, []) => Ok(value),
-            // A newer program's extra field must not be dropped by some replicas only.
-            (_, rest) => Err(CodecError(format!("{} bytes are left over", rest.len()))),
+        decode_whole(Slice::new(bytes))
+    }
+
+    #[inline]
+    fn admit(bytes: &[u8]) -> Result<T, CodecError> {
+        let is_too_deep = Cell::new(false);
+        let value = decode_whole(Shallow { bytes: Slice::new(bytes), top: stack_level(), is_too_deep: &is_too_deep });
+        if is_too_deep.get() { Err(CodecError::of("it is nested too deeply")) } else { value }
+    }
+}
+
+#[inline]
+fn decode_whole<'a, T: DeserializeOwned>(source: impl Source<'a, Remainder = &'a [u8]>) -> Result<T, CodecError> {
+    let mut decoder = postcard::Deserializer::from_flavor(source);
+    let value = T::deserialize(&mut decoder).map_err(CodecError::of)?;
+    match decoder.finalize().map_err(CodecError::of)? {
+        [] => Ok(value),
+        // A newer program's extra field must not be dropped by some replicas only.
+        rest => Err(CodecError::of(format_args!("{} bytes are left over", rest.len()))),
+    }
+}
+
+/// An eighth of a thread's stack, so that another build, with larger frames, can decode whatever this one admits.
+const MAX_ADMISSION_STACK_BYTES: usize = 256 << 10;
+
+/// Runs dry once decoding has used too much stack. Postcard sets no limit, and each level of a recursive type
+/// begins with a tag or a length, which it reads byte by byte.
+struct Shallow<'a, 'b> {
+    bytes: Slice<'a>,
+    top: usize,
+    is_too_deep: &'b Cell<bool>,
+}
+
+#[inline]
+fn stack_level() -> usize {
+    let local = 0_u8;
+    std::ptr::from_ref(&local).addr()
+}
+
+impl<'a, 'b: 'a> Source<'a> for Shallow<'a, 'b> {
+    type Remainder = &'a [u8];
+    type Source = &'a [u8];
+
+    #[inline]
+    fn pop(&mut self) -> postcard::Result<u8> {
+        if self.top.abs_diff(stack_level()) > MAX_ADMISSION_STACK_BYTES {
+            self.is_too_deep.set(true);
+            return Err(postcard::Error::DeserializeUnexpectedEnd);
         }
+        self.bytes.pop()
+    }
+
+    #[inline]
+    fn size_hint(&self) -> Option<usize> {
+        self.bytes.size_hint()
+    }
+
+    #[inline]
+    fn try_take_n(&mut self, count: usize) -> postcard::Result<&'a [u8]> {
+        self.bytes.try_take_n(count)
+    }
+
+    #[inline]
+    fn finalize(self) -> postcard::Result<&'a [u8]> {
+        self.bytes.finalize()
     }
 }
 
@@ -67,6 +136,7 @@ impl postcard::ser_flavors::Flavor for Appender<'_> {
         Ok(())
     }
 
+    #[inline]
     fn finalize(self) -> postcard::Result<()> {
         Ok(())
     }
@@ -79,5 +149,20 @@ impl<T: prost::Message + Default> Codec<T> for Prost {
 
     fn decode(bytes: &[u8]) -> Result<T, CodecError> {
         T::decode(bytes).map_err(CodecError::of)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, Serialize, serde::Deserialize)]
+    struct Chain(Option<Box<Chain>>);
+
+    #[test]
+    fn a_value_that_would_overflow_the_stack_is_not_admitted() {
+        let admit = |depth| <Postcard as Codec<Chain>>::admit(&[vec![1; depth], vec![0]].concat());
+        admit(100).unwrap();
+        assert_eq!(admit(1 << 20).unwrap_err().0, "it is nested too deeply");
     }
 }

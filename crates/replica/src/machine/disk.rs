@@ -67,7 +67,7 @@ impl<D: DiskMachine> Machine for OnDisk<D> {
     }
 
     fn query_bytes(&self, query: &[u8], answer: &mut Vec<u8>) -> Result<(), CodecError> {
-        encode_or_nothing::<D::Codec, _>(&D::query(&self.state, D::Codec::decode(query)?), answer);
+        encode_or_nothing::<D::Codec, _>(&D::query(&self.state, D::Codec::admit(query)?), answer);
         Ok(())
     }
 

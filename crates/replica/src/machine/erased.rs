@@ -1,4 +1,5 @@
 use super::{Capture, Codec, CodecError, Context, Interface, Snapshotter, StateMachine, Transaction};
+use crate::Batch;
 use std::io::{self, Read};
 
 /// A machine in terms of bytes, which is all that the library needs.
@@ -8,6 +9,17 @@ pub trait Machine: Send + 'static {
 
     /// Decodes and applies a command, and appends the encoded reply to `reply`.
     fn apply_bytes(&mut self, context: &Context, command: &[u8], reply: &mut Vec<u8>) -> Result<(), CodecError>;
+
+    /// Applies `commands` in turn, at rising offsets, until their replies come to `max_bytes`.
+    ///
+    /// It stands here so that the loop is compiled together with each machine.
+    #[doc(hidden)]
+    fn apply_all(&mut self, context: &mut Context, commands: &Batch, max_bytes: usize) -> Result<Batch, CodecError> {
+        commands.reply_to_each(max_bytes, |offset, command, reply| {
+            context.position.offset = offset;
+            self.apply_bytes(context, command, reply).map(|()| 0)
+        })
+    }
 
     /// Decodes and answers a query, and appends the encoded answer to `answer`.
     fn query_bytes(&self, query: &[u8], answer: &mut Vec<u8>) -> Result<(), CodecError>;
@@ -44,7 +56,7 @@ impl Spec {
             name: I::MACHINE,
             quick,
             is_on_disk: false,
-            check_command: |bytes| <I::Codec as Codec<I::Command>>::decode(bytes).map(drop),
+            check_command: |bytes| <I::Codec as Codec<I::Command>>::admit(bytes).map(drop),
         }
     }
 }
@@ -54,6 +66,7 @@ impl<M: StateMachine> Machine for M {
         Spec::of::<M>(M::QUICK)
     }
 
+    #[inline]
     fn apply_bytes(&mut self, context: &Context, command: &[u8], reply: &mut Vec<u8>) -> Result<(), CodecError> {
         let value = self.apply(context, M::Codec::decode(command)?);
         encode_or_nothing::<M::Codec, _>(&value, reply);
@@ -61,7 +74,7 @@ impl<M: StateMachine> Machine for M {
     }
 
     fn query_bytes(&self, query: &[u8], answer: &mut Vec<u8>) -> Result<(), CodecError> {
-        encode_or_nothing::<M::Codec, _>(&self.query(M::Codec::decode(query)?), answer);
+        encode_or_nothing::<M::Codec, _>(&self.query(M::Codec::admit(query)?), answer);
         Ok(())
     }
 

@@ -55,7 +55,7 @@ impl Replica {
         self.complain(&format!(
             "refused {name:?} at {address:?}: it belongs to cluster {theirs}, and this is cluster {ours}"
         ));
-        if let (Content::Hello { ticket, .. }, Some(_)) = (&packet.content, self.out.cluster) {
+        if let (Content::Hello { ticket, .. }, Some(_)) = (&packet.content, self.out.cluster()) {
             // So that its log names the cause too.
             self.greet(&packet.from, Some(*ticket), Report::NameUnknown);
         }

@@ -172,7 +172,7 @@ impl Replica {
             return;
         }
         // Before any clock or term is looked at: another cluster's mean nothing here.
-        if let (Some(ours), Some(theirs)) = (self.out.cluster.or(self.config.cluster_id), packet.cluster)
+        if let (Some(ours), Some(theirs)) = (self.out.cluster().or(self.config.cluster_id), packet.cluster)
             && ours != theirs
         {
             return self.handle_foreigner(&packet, ours, theirs);
@@ -261,7 +261,7 @@ impl Replica {
         if let Phase::Serving(serving) = &mut self.phase {
             serving.desk.abandon_all(&mut self.out, &Cause::Stopped);
         }
-        self.out.stop(result);
+        self.out.emit(Effect::Stop(result));
         self.ending = Ending::Stopped;
     }
 }

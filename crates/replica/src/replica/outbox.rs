@@ -2,7 +2,7 @@
 
 use super::Effect;
 use crate::store::Write;
-use crate::{Allegiance, ClusterId, Content, Fault, Identity, MAX_PACKET_BYTES, Packet, Ticket};
+use crate::{Allegiance, ClusterId, Content, Identity, MAX_PACKET_BYTES, Packet, Ticket};
 use regnal_clock::{ClockError, LamportClock, Time};
 use regnal_core::{LogWrite, Member, Moment, NodeId, Snapshot, WriteNumber};
 use std::{collections::VecDeque, sync::Arc};
@@ -11,7 +11,6 @@ use std::{collections::VecDeque, sync::Arc};
 pub(super) struct Outbox {
     pub(super) now: Moment,
     pub(super) me: Arc<Member>,
-    pub(super) cluster: Option<ClusterId>,
     identity: Identity,
     effects: VecDeque<Effect>,
     /// What goes into the next write.
@@ -74,7 +73,6 @@ impl Outbox {
         Outbox {
             now,
             me: Arc::new(Member { id: identity.id, name: identity.name.clone(), address }),
-            cluster: identity.allegiance.charter().map(|charter| charter.id),
             identity,
             effects: VecDeque::new(),
             unwritten: Write::default(),
@@ -97,6 +95,10 @@ impl Outbox {
 
     pub(super) fn allegiance(&self) -> &Allegiance {
         &self.identity.allegiance
+    }
+
+    pub(super) fn cluster(&self) -> Option<ClusterId> {
+        self.allegiance().charter().map(|charter| charter.id)
     }
 
     pub(super) fn is_identity_synced(&self) -> bool {
@@ -125,10 +127,6 @@ impl Outbox {
         self.effects.pop_front()
     }
 
-    pub(super) fn stop(&mut self, result: Result<(), Fault>) {
-        self.emit(Effect::Stop(result));
-    }
-
     pub(super) fn send(&mut self, to: &Member, content: Content) {
         self.send_to(to.address.clone(), Some(to.id), content);
     }
@@ -136,7 +134,7 @@ impl Outbox {
     pub(super) fn send_to(&mut self, address: Arc<str>, to: Option<NodeId>, content: Content) {
         self.stamp_and_send(
             address,
-            Packet { cluster: self.cluster, from: self.me.clone(), to, stamp: Time(0), content },
+            Packet { cluster: self.cluster(), from: self.me.clone(), to, stamp: Time(0), content },
         );
     }
 
@@ -169,14 +167,12 @@ impl Outbox {
 
     /// Makes sure that a ceiling well above `needed` is on its way to the disk.
     fn reserve(&mut self, needed: Time) {
-        if self.reserved.0.saturating_sub(needed.0) < self.clock_block / 2 {
-            self.reserved = Time(needed.0.saturating_add(self.clock_block));
-            self.unwritten.ceiling = Some(self.reserved);
+        if let Some(ceiling) = needed.wanted_ceiling(self.reserved, self.clock_block) {
+            (self.reserved, self.unwritten.ceiling) = (ceiling, Some(ceiling));
         }
     }
 
     pub(super) fn save_allegiance(&mut self, allegiance: Allegiance) {
-        self.cluster = allegiance.charter().map(|charter| charter.id);
         self.identity.allegiance = allegiance;
         self.unwritten.identity = Some(self.identity.clone());
         self.identity_is_synced = false;

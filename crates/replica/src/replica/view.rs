@@ -87,7 +87,7 @@ impl Replica {
             id: self.id(),
             name: self.out.me.name.clone(),
             machine: self.spec.name.into(),
-            cluster: self.out.cluster,
+            cluster: self.out.cluster(),
             epoch: self.out.allegiance().charter().map(|charter| charter.epoch).unwrap_or_default(),
             role: self.role(),
             term: Term::default(),
