@@ -98,7 +98,9 @@ impl<M: Interface> Caller<M> {
     pub fn write(&self, command: M::Command) -> impl Future<Output = Result<M::Reply, WriteError>> {
         let join =
             move |waker: &Waker| self.submit(Kind::Write, &[], waker, |out| round_trip::<M::Codec, _>(&command, out));
-        wait(join, |outcome| M::Codec::decode(outcome.map_err(WriteError::of)?).map_err(WriteError::UnreadableReply))
+        wait(join, |outcome| {
+            M::Codec::decode_loosely(outcome.map_err(WriteError::of)?).map_err(WriteError::UnreadableReply)
+        })
     }
 
     /// Like [`write`](Self::write), but a second write with the same key gets the first one's reply.
@@ -112,7 +114,7 @@ impl<M: Interface> Caller<M> {
             [verdict, ..] if *verdict == KeyVerdict::TableFull as u8 => {
                 Err(WriteError::NotApplied(Cause::KeyTableFull))
             }
-            bytes => M::Codec::decode(bytes.get(1..).unwrap_or_default()).map_err(WriteError::UnreadableReply),
+            bytes => M::Codec::decode_loosely(bytes.get(1..).unwrap_or_default()).map_err(WriteError::UnreadableReply),
         })
         .await
     }
@@ -136,7 +138,7 @@ impl<M: Interface> Caller<M> {
         let join = move |waker: &Waker| self.submit(kind, &[], waker, |out| round_trip::<M::Codec, _>(&query, out));
         wait(join, |outcome| {
             let answer = outcome.map_err(ReadError::of)?;
-            M::Codec::decode(answer)
+            M::Codec::decode_loosely(answer)
                 .map_err(|error| ReadError(Cause::Invalid(format!("the answer cannot be decoded: {error}"))))
         })
     }

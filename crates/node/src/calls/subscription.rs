@@ -90,7 +90,7 @@ fn decode<M: Interface>(
     let wanted = batch.commands(epoch).filter(|(context, ..)| context.position > after);
     wanted
         .map(|(context, command, reply)| {
-            let (command, reply) = (M::Codec::decode(command)?, M::Codec::decode(reply)?);
+            let (command, reply) = (M::Codec::decode_loosely(command)?, M::Codec::decode_loosely(reply)?);
             Ok(Applied { position: context.position, time: context.time, command, reply })
         })
         .collect()

@@ -7,13 +7,20 @@ pub trait Codec<T> {
     /// Appends `value` to `out`.
     fn encode(value: &T, out: &mut Vec<u8>) -> Result<(), CodecError>;
 
-    /// Reads a value from all of `bytes`.
+    /// Reads a value from all of `bytes`. It must refuse what it does not understand, or an old program and a new
+    /// one would apply the same command differently.
     fn decode(bytes: &[u8]) -> Result<T, CodecError>;
 
     /// Reads a command or a query that has just come from a caller. It may refuse more than
     /// [`decode`](Self::decode) does, such as what is nested too deeply, and must not accept more.
     #[inline]
     fn admit(bytes: &[u8]) -> Result<T, CodecError> {
+        Self::decode(bytes)
+    }
+
+    /// Reads what is only shown to a caller, such as a reply. It may pass over what it does not understand.
+    #[inline]
+    fn decode_loosely(bytes: &[u8]) -> Result<T, CodecError> {
         Self::decode(bytes)
     }
 }
@@ -35,7 +42,8 @@ impl CodecError {
 #[derive(Clone, Copy, Debug)]
 pub struct Postcard;
 
-/// Encodes protobuf messages, which can gain fields.
+/// Encodes protobuf messages, which can gain fields. A caller passes over fields that it does not know. A node
+/// refuses them.
 #[derive(Clone, Copy, Debug)]
 pub struct Prost;
 
@@ -148,6 +156,15 @@ impl<T: prost::Message + Default> Codec<T> for Prost {
     }
 
     fn decode(bytes: &[u8]) -> Result<T, CodecError> {
+        let value: T = Self::decode_loosely(bytes)?;
+        // prost drops unknown fields without a word, and only the length shows it.
+        if value.encoded_len() < bytes.len() {
+            return Err(CodecError::of("it has a field that this program does not know, or was not encoded by prost"));
+        }
+        Ok(value)
+    }
+
+    fn decode_loosely(bytes: &[u8]) -> Result<T, CodecError> {
         T::decode(bytes).map_err(CodecError::of)
     }
 }
@@ -158,6 +175,22 @@ mod tests {
 
     #[derive(Debug, Serialize, serde::Deserialize)]
     struct Chain(Option<Box<Chain>>);
+
+    #[derive(PartialEq, prost::Message)]
+    struct Newer {
+        #[prost(uint64, tag = "1")]
+        amount: u64,
+        #[prost(bool, tag = "2")]
+        is_dry_run: bool,
+    }
+
+    #[test]
+    fn an_unknown_field_is_refused_by_a_node_and_passed_over_by_a_caller() {
+        let encoded = |is_dry_run| prost::Message::encode_to_vec(&Newer { amount: 7, is_dry_run });
+        assert_eq!(Prost::admit(&encoded(false)), Ok(7_u64));
+        assert!(<Prost as Codec<u64>>::admit(&encoded(true)).unwrap_err().0.contains("does not know"));
+        assert_eq!(Prost::decode_loosely(&encoded(true)), Ok(7_u64));
+    }
 
     #[test]
     fn a_value_that_would_overflow_the_stack_is_not_admitted() {
