@@ -1,6 +1,7 @@
 //! A node's errors as gRPC statuses, for users' own services.
 
 use regnal_node::{ReadError, WriteError};
+use regnal_replica::Cause;
 use tonic::{Code, Status};
 
 /// A write that was not applied is `ABORTED` if trying again can help, and `INVALID_ARGUMENT` if not.
@@ -17,13 +18,13 @@ pub fn write_error_status(error: WriteError) -> Status {
 
 /// `UNAVAILABLE` if trying again can help, and `INVALID_ARGUMENT` if not.
 pub fn read_error_status(error: ReadError) -> Status {
-    Status::new(if error.0.may_pass() { Code::Unavailable } else { Code::InvalidArgument }, error.to_string())
+    let may_pass = error.0.may_pass() && !matches!(error.0, Cause::Compacted { .. });
+    Status::new(if may_pass { Code::Unavailable } else { Code::InvalidArgument }, error.to_string())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use regnal_replica::Cause;
 
     #[test]
     fn not_applied_and_unknown_never_share_a_code() {

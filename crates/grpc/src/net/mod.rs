@@ -39,6 +39,10 @@ pub(crate) fn server() -> Server {
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_frame_size(FRAME_BYTES)
         .max_concurrent_streams(STREAMS_PER_CONNECTION)
+        // By default, 21 calls that are cancelled before they are read close their whole connection.
+        .http2_max_pending_accept_reset_streams(Some(STREAMS_PER_CONNECTION as usize))
+        // Tonic's default is no limit, whatever its docs say.
+        .http2_max_local_error_reset_streams(Some(STREAMS_PER_CONNECTION as usize))
         .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
         .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
 }

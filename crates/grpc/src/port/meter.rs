@@ -11,22 +11,23 @@ const PREFIX_BYTES: usize = 5;
 
 pub(crate) struct Meter {
     account: Account,
-    _call: Charge,
+    /// Tonic's buffer for the responses never shrinks, so this grows with the largest.
+    call: Charge,
 }
 
 impl Meter {
-    /// Charges for the call, and for the part of a message that waits for the rest.
+    /// Charges for the call, and for tonic's buffer, which stays as large as the largest message so far.
     pub(super) fn fit(request: &mut http::Request<Body>, account: &Account) -> Meter {
         let (mut partial, mut charge) = (Partial::default(), account.charge(0));
         *request.body_mut() = Body::new(std::mem::take(request.body_mut()).map_frame(move |frame| {
-            frame.data_ref().into_iter().for_each(|data| charge.set(partial.after(data)));
+            frame.data_ref().into_iter().for_each(|data| charge.set(partial.largest_after(data)));
             frame
         }));
-        Meter { account: account.clone(), _call: account.charge(CALL_BYTES) }
+        Meter { account: account.clone(), call: account.charge(CALL_BYTES) }
     }
 
     /// Charges for each piece of the response until it has left.
-    pub(crate) fn fit_response(self, response: http::Response<Body>) -> http::Response<Body> {
+    pub(crate) fn fit_response(mut self, response: http::Response<Body>) -> http::Response<Body> {
         // An empty body would cease to look empty, and its status, which is in the headers, would be lost.
         if tonic::codegen::Body::is_end_stream(response.body()) {
             return response;
@@ -34,7 +35,8 @@ impl Meter {
         response.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(|data| self.charge_for(data)))))
     }
 
-    fn charge_for(&self, data: Bytes) -> Bytes {
+    fn charge_for(&mut self, data: Bytes) -> Bytes {
+        self.call.set(self.call.bytes().max(data.len()));
         Bytes::from_owner(Charged { _charge: self.account.charge(data.len()), data })
     }
 }
@@ -55,22 +57,24 @@ impl AsRef<[u8]> for Charged {
 struct Partial {
     prefix: [u8; PREFIX_BYTES],
     received: usize,
+    largest: usize,
 }
 
 impl Partial {
-    /// How many bytes of an unfinished message there are once `data` has come.
-    fn after(&mut self, mut data: &[u8]) -> usize {
+    /// The most bytes of one message that have come, with `data`.
+    fn largest_after(&mut self, mut data: &[u8]) -> usize {
         while !data.is_empty() {
             let step = data.len().min(self.wanted() - self.received);
             if self.received < PREFIX_BYTES {
                 self.prefix[self.received..][..step].copy_from_slice(&data[..step]);
             }
             (self.received, data) = (self.received + step, &data[step..]);
+            self.largest = self.largest.max(self.received);
             if self.received == self.wanted() {
                 self.received = 0;
             }
         }
-        self.received
+        self.largest
     }
 
     fn wanted(&self) -> usize {
@@ -85,12 +89,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_unfinished_message_counts_wherever_the_frames_are_cut() {
+    fn the_largest_message_counts_wherever_the_frames_are_cut() {
         let stream = [&[0, 0, 0, 0, 2, 7, 7][..], &[0; 5], &[0, 0, 0, 1, 0, 7, 7, 7]].concat();
         for cut in 0..stream.len() {
             let mut partial = Partial::default();
-            let begun = [12, 7, 0].into_iter().find(|&start| start <= cut).unwrap();
-            assert_eq!((partial.after(&stream[..cut]), partial.after(&stream[cut..])), (cut - begun, 8));
+            let sizes = (partial.largest_after(&stream[..cut]), partial.largest_after(&stream[cut..]));
+            assert_eq!(sizes, (cut.min(7), 8));
         }
     }
 }

@@ -32,6 +32,11 @@ const FIRST_GUESS_BYTES: usize = 1 << 20;
 /// What an attempt or an outcome takes up besides its weight.
 const OVERHEAD_BYTES: usize = 256;
 
+/// Tonic never shrinks a stream's buffers. So one that has carried this much at once is ended when it has been idle
+/// for a while, and its client opens another.
+const LARGE_BYTES: usize = 64 << 10;
+const IDLE_TIME: Duration = Duration::from_secs(5);
+
 pub(super) struct Clients {
     node: RawNode,
     pace: Arc<Pace>,
@@ -66,6 +71,7 @@ struct Clerk {
     /// How many of those under way do more than follow history, whose pages share the node's memory.
     working: usize,
     expected_bytes: usize,
+    largest_bytes: usize,
     outcomes: mpsc::UnboundedSender<Result<(Outcome, Charge), Status>>,
     unsent: Arc<Unsent>,
 }
@@ -98,6 +104,7 @@ impl ClientService for Clients {
             under_way: FuturesUnordered::new(),
             working: 0,
             expected_bytes: FIRST_GUESS_BYTES,
+            largest_bytes: 0,
             outcomes,
             unsent: unsent.clone(),
         };
@@ -128,6 +135,7 @@ impl Clerk {
         let outcomes = self.outcomes.clone();
         let (mut is_open, mut client_left) = (true, std::pin::pin!(outcomes.closed()));
         while is_open || self.any_waits() || !self.under_way.is_empty() {
+            let is_large_and_idle = self.largest_bytes > LARGE_BYTES && self.under_way.is_empty() && !self.any_waits();
             tokio::select! {
                 biased;
                 Some((slip, response)) = self.under_way.next() => self.finish(&slip, &response),
@@ -138,6 +146,7 @@ impl Clerk {
                 },
                 () = self.unsent.has_shrunk.notified(), if self.any_waits() => {}
                 () = &mut client_left => return,
+                () = async { tokio::time::sleep(IDLE_TIME).await }, if is_large_and_idle => return,
             }
             self.start_what_fits();
             // One frame can hold thousands of attempts, and decoding them never yields.
@@ -181,6 +190,7 @@ impl Clerk {
     }
 
     fn finish(&mut self, slip: &Slip, response: &Response) {
+        self.largest_bytes = self.largest_bytes.max(slip.charge.bytes()).max(response.weight());
         if slip.is_work {
             self.working -= 1;
             self.expected_bytes = response.weight().max(self.expected_bytes / 2);
