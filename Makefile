@@ -6,16 +6,16 @@ build: setup
 
 # Three counter processes lose their leader and carry on.
 demo: setup
-	cargo run --release -p regnal-counter --bin regnal-counter -- demo
+	cargo run --release --bin regnal-counter -- demo
 
 test: setup
 	cargo test --workspace
 
 # Clusters in one process, then five real ones. Each run of those leaves a report.html.
 partition-test: setup
-	cargo test -p regnal-tests --test partitions
-	cargo run -p jepsen-like -- run --workload counter --faults partition --time 20s --out target/jepsen-like/partition
-	cargo run -p jepsen-like -- run --workload append --faults partition,kill,pause --time 20s --out target/jepsen-like/mix
+	cargo test --workspace --test partitions
+	cargo run --bin jepsen-like -- run --workload counter --faults partition --time 20s --out target/jepsen-like/partition
+	cargo run --bin jepsen-like -- run --workload append --faults partition,kill,pause --time 20s --out target/jepsen-like/mix
 
 # Puts each bug in mutants/ into a scratch copy, and fails unless the simulator finds it.
 mutants:
@@ -28,7 +28,7 @@ new-user: setup
 # Fresh seeds on every core, starting from a number that the clock gives.
 SOAK_TIME ?= 20m
 soak:
-	cargo run --release -p regnal-sim -- --seeds $(shell date +%s)000000.. --time $(SOAK_TIME) --jobs $(shell getconf _NPROCESSORS_ONLN)
+	cargo run --release --bin regnal-sim -- --seeds $(shell date +%s)000000.. --time $(SOAK_TIME) --jobs $(shell getconf _NPROCESSORS_ONLN)
 
 # Regnal beside its peers, for about a quarter of an hour. Run nothing else meanwhile. It needs Debian's etcd-server.
 # BENCH takes the flags of `regnal-bench compare`, as in `make bench BENCH='--scenarios durable'` or `BENCH=--wide`.

@@ -37,7 +37,9 @@ struct Cluster {
 impl Node {
     fn new(id: NodeId, founding: &Checkpoint) -> Result<Node> {
         let recovered = Recovery::new(HardState::default(), founding.last, founding).finish()?;
-        let core = Core::new(id, Config::default(), recovered, Moment(0), id.0);
+        // Every follower takes every append, as the peer's do.
+        let config = Config { follower_rest: Duration::ZERO, ..Config::default() };
+        let core = Core::new(id, config, recovered, Moment(0), id.0);
         Ok(Node { core, log: VecDeque::new(), applied: Index(0), applied_bytes: 0 })
     }
 
