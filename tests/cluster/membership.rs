@@ -176,7 +176,17 @@ async fn a_lone_node_grows_only_once_it_could_not_found_a_second_cluster() {
     assert_holds(&cluster, [1]).await;
     cluster.config_mut("a").cluster_id = None;
     let fault = cluster.try_restart("a").await.unwrap_err();
-    assert!(fault.to_string().contains("the peer list names only this node"), "{fault}");
+    assert!(fault.to_string().contains("the peer list names no majority"), "{fault}");
+    cluster.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_founders_do_not_become_a_minority() {
+    let mut cluster = in_memory().start(2).await;
+    let (third, fourth) = (cluster.add().await, cluster.add().await);
+    let growth = cluster["a"].change_members(promote(&[third, fourth])).await;
+    assert_refused(growth, "would found a second cluster");
+    cluster["a"].change_members(promote(&[third])).await.unwrap();
     cluster.finish().await;
 }
 

@@ -88,7 +88,7 @@ pub enum Reason {
     WonVote,
     /// Too many refused.
     LostPoll,
-    /// No quorum has answered for an election timeout.
+    /// No quorum has answered for twice the election timeout.
     NoQuorum,
     /// A write to this node's disk has not finished.
     DiskStalled,

@@ -91,7 +91,7 @@ impl Run {
     }
 
     /// Gives up the entries.
-    pub fn into_entries(self) -> Vec<Entry> {
+    pub(crate) fn into_entries(self) -> Vec<Entry> {
         self.entries
     }
 }

@@ -153,7 +153,7 @@ impl Membership {
     }
 
     /// The membership that ends a joint change.
-    pub fn settled(&self) -> Membership {
+    pub(crate) fn settled(&self) -> Membership {
         let mut settled = self.clone();
         for seat in &mut settled.seats {
             seat.standing = if seat.standing.is_incoming() { Standing::Voter } else { Standing::Learner };

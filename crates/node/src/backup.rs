@@ -11,7 +11,9 @@ use std::io::{self, Seek, Write};
 use std::path::{self, Path};
 use std::{fmt, fs, time::Duration};
 use tempfile::{NamedTempFile, TempPath};
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 
 /// How long a backup may stand still. Its node keeps the state that it fixed until then.
 pub const BACKUP_PATIENCE: Duration = Duration::from_secs(60);
@@ -108,7 +110,7 @@ impl RawNode {
         let ((maker, mut made), (relay, relayed)) = (mpsc::channel(1), mpsc::channel(1));
         self.mailbox.post(Event::Backup(maker));
         let mut status = self.watch_status();
-        // The thread that makes the pieces can wait for nothing but its channel, so this closes that for it.
+        // The thread that makes the pieces has no timer, so this closes its channel for it.
         tokio::spawn(async move {
             let relaying = async {
                 while let Some(piece) = made.recv().await
@@ -139,19 +141,30 @@ impl RawNode {
     }
 }
 
-/// Blocks until the whole backup has gone into `pieces`, or that has closed.
-pub(crate) fn write_export(export: io::Result<Export>, pieces: &mpsc::Sender<Piece>) {
-    let written = export.and_then(|export| export.write_to(PieceWriter(pieces)));
-    // Nobody is left to tell if this fails.
-    let _ = pieces.blocking_send(written.map(|()| None));
+/// Takes a backup's bytes on a thread, and blocks until they are wanted.
+pub(crate) struct PieceWriter {
+    pub(crate) pieces: mpsc::Sender<Piece>,
+    pub(crate) runtime: Handle,
+    /// A runtime that is being dropped may wait for this thread before it drops the task that reads the pieces.
+    pub(crate) stop: CancellationToken,
 }
 
-struct PieceWriter<'a>(&'a mpsc::Sender<Piece>);
+impl PieceWriter {
+    pub(crate) fn write_export(mut self, export: io::Result<Export>) {
+        let written = export.and_then(|export| export.write_to(&mut self));
+        // Nobody is left to tell if this fails.
+        let _ = self.send(written.map(|()| None));
+    }
 
-impl Write for PieceWriter<'_> {
+    fn send(&self, piece: Piece) -> io::Result<()> {
+        let sent = self.runtime.block_on(self.stop.run_until_cancelled(self.pieces.send(piece)));
+        sent.and_then(Result::ok).ok_or(io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+impl Write for PieceWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sent = self.0.blocking_send(Ok(Some(Bytes::copy_from_slice(bytes))));
-        sent.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        self.send(Ok(Some(Bytes::copy_from_slice(bytes)))).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

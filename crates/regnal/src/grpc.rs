@@ -2,7 +2,7 @@
 
 pub use regnal_grpc::{
     BadAddress, BadDescriptors, BindError, GrpcTransport, PlainTextRefused, PortLimits, Principal, Rank, Routes,
-    Security, StatusError, Tls, TlsError, TlsFiles, fetch_status, fetch_status_with, read_error_status,
+    Security, Services, StatusError, Tls, TlsError, TlsFiles, fetch_status, fetch_status_with, read_error_status,
     write_error_status,
 };
 

@@ -58,17 +58,19 @@ pub use builder::{Builder, StartError, builder};
 pub use bytes::Bytes;
 pub use bytesize::ByteSize;
 pub use config::Config;
-pub use regnal_core::{Index, LoggedTime, Member, Membership, NodeId, Peer, Seat, Standing, Term};
+pub use regnal_core::{
+    Config as RaftTuning, Index, LoggedTime, Member, Membership, NodeId, Peer, Seat, Standing, Term,
+};
 #[cfg(feature = "grpc")]
 pub use regnal_grpc::{AnyMachine, Client, ClientOptions, Endpoints};
-pub use regnal_node::{Applied, Node, ReadError, Start, Subscription, WriteError, testing};
+pub use regnal_node::{Applied, Node, RawNode, ReadError, Start, Subscription, WriteError, testing};
 pub use regnal_replica::machine::{
     Capture, Codec, CodecError, Context, DiskMachine, Fenced, Interface, Machine, OnDisk, Position, Postcard, Prost,
     Snapshotter, StaleToken, StateMachine, Transaction, Whole,
 };
 pub use regnal_replica::{
-    Cause, Change, ClusterId, ConfigError, Epoch, Fault, FollowerStatus, PeerError, Peers, Role, Status, Tuning,
-    parse_name,
+    Cause, Change, ClusterId, ConfigError, Epoch, Fault, FollowerStatus, PeerError, Peers, Role, SessionLimits, Status,
+    Tuning, parse_name,
 };
 pub use signal::{StopSignals, run_until_signal};
 

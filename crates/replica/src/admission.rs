@@ -1,7 +1,8 @@
 //! What a request must pass before it may come near the log.
 
+use crate::config::parse_peer;
 use crate::machine::Spec;
-use crate::{Batch, Cause, Change, MAX_BATCH_BYTES, MAX_KEY_BYTES, Request, SealedBatch, parse_name, parse_peer};
+use crate::{Batch, Cause, Change, MAX_BATCH_BYTES, MAX_KEY_BYTES, Request, SealedBatch, parse_name};
 use regnal_core::{MAX_MEMBERS, Peer};
 use std::{collections::BTreeSet, sync::Arc};
 

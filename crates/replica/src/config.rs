@@ -1,5 +1,5 @@
 use crate::{ClusterId, MAX_COMMAND_BYTES, SessionLimits};
-use regnal_core::{MAX_MEMBERS, Peer};
+use regnal_core::{MAX_MEMBERS, Membership, Peer};
 use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
 /// The longest name or address.
@@ -117,9 +117,23 @@ impl Config {
         &self.peers.0
     }
 
-    /// Whether this node would found a new cluster all by itself if its disk were lost.
-    pub(crate) fn founds_alone(&self) -> bool {
-        self.peers().len() == 1 && self.cluster_id.is_none()
+    pub(crate) fn founders(&self) -> Founders {
+        Founders(self.cluster_id.is_none().then_some(self.peers().len()))
+    }
+}
+
+/// How many nodes would found a new cluster if they all lost their disks, unless they never would.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Founders(Option<usize>);
+
+impl Founders {
+    /// Whether they are so few that a cluster of `members` should outlive the loss.
+    pub(crate) fn could_split(self, members: &Membership) -> bool {
+        match self.0 {
+            None => false,
+            Some(1) => members.seats.len() + members.invited.len() > 1,
+            Some(count) => 2 * count <= members.incoming().count(),
+        }
     }
 }
 
@@ -137,7 +151,7 @@ pub fn parse_name(text: &str) -> Result<Arc<str>, ConfigError> {
 }
 
 /// A name and an address in their one spelling.
-pub fn parse_peer(name: &str, address: &str) -> Result<Peer, ConfigError> {
+pub(crate) fn parse_peer(name: &str, address: &str) -> Result<Peer, ConfigError> {
     let (name, address) = (parse_name(name)?, address.trim());
     let is_plain = !address.contains(|c: char| c.is_whitespace() || c.is_control() || c == '=' || c == ',');
     if is_plain && (1..=MAX_NAME_BYTES).contains(&address.len()) {

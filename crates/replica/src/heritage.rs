@@ -43,14 +43,14 @@ pub struct Era {
 
 impl Heritage {
     /// Whether the cluster was restored or recovered.
-    pub fn is_successor(&self) -> bool {
+    pub(crate) fn is_successor(&self) -> bool {
         *self != Heritage::default()
     }
 }
 
 impl Epoch {
     /// The epoch of a cluster that takes over at `time` from one of this epoch.
-    pub fn successor(self, time: LoggedTime) -> Epoch {
+    pub(crate) fn successor(self, time: LoggedTime) -> Epoch {
         Epoch(self.0 + 1).max(Epoch::at(time))
     }
 }

@@ -28,7 +28,7 @@ pub mod wire;
 pub use admission::{check_key, check_size};
 pub use applier::{Applier, Done, Job};
 pub use batch::{Batch, BatchBuilder, MAX_BATCH_BYTES, MAX_COMMAND_BYTES, MAX_KEY_BYTES, TornBatch};
-pub use config::{Config, ConfigError, MAX_NAME_BYTES, Peers, Tuning, parse_name, parse_peer};
+pub use config::{Config, ConfigError, MAX_NAME_BYTES, Peers, Tuning, parse_name};
 pub use fault::{Fault, panic_text};
 pub use files::{FileDone, FileJob, Files, Save};
 pub use heritage::{Era, Heritage, Seed};

@@ -1,5 +1,4 @@
 use crate::backup::Piece;
-use crate::transport::Inbox;
 use parking_lot::Mutex;
 use regnal_core::{Index, NodeId};
 use regnal_replica::rescue::Export;
@@ -76,15 +75,13 @@ impl Mailbox {
         let closed = std::mem::replace(&mut *self.0.lock(), State { is_closed: true, ..State::default() });
         drop(closed);
     }
-}
 
-impl Inbox for Mailbox {
-    fn deliver(&self, packet: Packet) {
+    pub(crate) fn deliver(&self, packet: Packet) {
         let (lane, weight) = (packet.lane(), packet.weight());
         self.post_weighed(Event::Input(Input::Packet(packet)), lane, weight);
     }
 
-    fn link_closed(&self, peer: NodeId) {
+    pub(crate) fn link_closed(&self, peer: NodeId) {
         self.post_weighed(Event::Input(Input::LinkClosed(peer)), Lane::Control, size_of::<Event>());
     }
 }

@@ -2,7 +2,7 @@
 
 use super::mailbox::{Event, Mailbox};
 use super::meters;
-use crate::backup::{Piece, write_export};
+use crate::backup::{Piece, PieceWriter};
 use metrics::Histogram;
 use parking_lot::Mutex;
 use regnal_core::{Entry, FileNumber, Load, WriteNumber};
@@ -10,10 +10,10 @@ use regnal_replica::rescue::{BackupLabel, Export};
 use regnal_replica::store::{LogStore, SnapshotSink, SnapshotStore, Write};
 use regnal_replica::{Applier, Fault, FileJob, Files, Input, Job, Save};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, thread};
+use tokio_util::sync::CancellationToken;
 
 /// How long a node that stops waits for its threads.
 const STOP_PATIENCE: Duration = Duration::from_secs(20);
@@ -57,15 +57,18 @@ const MAX_INLINE_BYTES: usize = 512 << 10;
 struct Threads {
     mailbox: Arc<Mailbox>,
     running: Vec<thread::JoinHandle<()>>,
-    is_stopped: Arc<AtomicBool>,
+    stop: CancellationToken,
 }
 
 impl Threads {
-    fn spawn(&mut self, name: &str, work: impl FnOnce(&Mailbox, &AtomicBool) + Send + 'static) -> Result<(), Fault> {
-        let (mailbox, is_stopped, lost) =
-            (self.mailbox.clone(), self.is_stopped.clone(), format!("its {name} thread panicked"));
+    fn spawn(
+        &mut self,
+        name: &str,
+        work: impl FnOnce(&Mailbox, &CancellationToken) + Send + 'static,
+    ) -> Result<(), Fault> {
+        let (mailbox, stop, lost) = (self.mailbox.clone(), self.stop.clone(), format!("its {name} thread panicked"));
         let guarded = move || {
-            if catch_unwind(AssertUnwindSafe(|| work(&mailbox, &is_stopped))).is_err() {
+            if catch_unwind(AssertUnwindSafe(|| work(&mailbox, &stop))).is_err() {
                 mailbox.post_input(Input::Failed(Fault::Interrupted(lost)));
             }
         };
@@ -82,8 +85,8 @@ impl Threads {
         mut run: impl FnMut(J, &Mailbox) + Send + 'static,
     ) -> Result<mpsc::Sender<J>, Fault> {
         let (sender, jobs) = mpsc::channel();
-        self.spawn(name, move |mailbox, is_stopped| {
-            jobs.iter().take_while(|_| !is_stopped.load(Ordering::Acquire)).for_each(|job| run(job, mailbox));
+        self.spawn(name, move |mailbox, stop| {
+            jobs.iter().take_while(|_| !stop.is_cancelled()).for_each(|job| run(job, mailbox));
         })?;
         Ok(sender)
     }
@@ -91,7 +94,7 @@ impl Threads {
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        self.is_stopped.store(true, Ordering::Release);
+        self.stop.cancel();
         // When a runtime is dropped its process may be ending, and RocksDB aborts if it is closed during the exit.
         let _ = join(std::mem::take(&mut self.running));
     }
@@ -117,7 +120,7 @@ impl Workers {
         store: Box<dyn LogStore>,
         applier: Applier,
     ) -> Result<Workers, Fault> {
-        let mut threads = Threads { mailbox, running: Vec::new(), is_stopped: Arc::default() };
+        let mut threads = Threads { mailbox, running: Vec::new(), stop: CancellationToken::new() };
         let (snapshots, is_quick) = (store.snapshots(), applier.spec().quick);
         let applier = Arc::new(Mutex::new(applier));
         let shared_applier = applier.clone();
@@ -136,7 +139,7 @@ impl Workers {
         let disk = if store.blocks() {
             let (sender, jobs) = mpsc::channel();
             let syncs = meters::sync_histogram(name);
-            threads.spawn("disk", move |mailbox, is_stopped| run_disk(store, &jobs, &syncs, mailbox, is_stopped))?;
+            threads.spawn("disk", move |mailbox, stop| run_disk(store, &jobs, &syncs, mailbox, stop))?;
             Disk::Thread(sender)
         } else {
             Disk::Inline(store)
@@ -179,7 +182,9 @@ impl Workers {
     /// A backup that fails stops nothing else. If its thread cannot start, its reader finds it cut short.
     pub(super) fn send_backup(&mut self, export: io::Result<Export>, pieces: tokio::sync::mpsc::Sender<Piece>) {
         self.note_applied();
-        let _ = self.threads.spawn("backup", move |_, _| write_export(export, &pieces));
+        let writer =
+            PieceWriter { pieces, runtime: tokio::runtime::Handle::current(), stop: self.threads.stop.clone() };
+        let _ = self.threads.spawn("backup", move |_, _| writer.write_export(export));
     }
 
     /// The apply thread's result for a job has reached the driver.
@@ -192,7 +197,7 @@ impl Workers {
     }
 
     pub(super) fn save(&mut self, save: Box<Save>) -> Result<(), Fault> {
-        let store = Stoppable { inner: self.snapshots.clone(), is_stopped: self.threads.is_stopped.clone() };
+        let store = Stoppable { inner: self.snapshots.clone(), stop: self.threads.stop.clone() };
         self.threads.spawn("save", move |mailbox, _| mailbox.post_input(Input::FileDone(save.run(&store))))
     }
 
@@ -219,10 +224,10 @@ fn run_disk(
     jobs: &mpsc::Receiver<DiskJob>,
     syncs: &Histogram,
     mailbox: &Mailbox,
-    is_stopped: &AtomicBool,
+    stop: &CancellationToken,
 ) {
     let (mut writes, mut loads) = (Vec::new(), Vec::new());
-    for first in jobs.iter().take_while(|_| !is_stopped.load(Ordering::Acquire)) {
+    for first in jobs.iter().take_while(|_| !stop.is_cancelled()) {
         let mut last = None;
         for job in std::iter::once(first).chain(jobs.try_iter()) {
             match job {
@@ -252,12 +257,12 @@ fn run_disk(
 /// Fails a long save once the node stops, so that stopping need not wait for it.
 struct Stoppable<T> {
     inner: T,
-    is_stopped: Arc<AtomicBool>,
+    stop: CancellationToken,
 }
 
 impl SnapshotStore for Stoppable<Arc<dyn SnapshotStore>> {
     fn create(&self, number: FileNumber) -> io::Result<Box<dyn SnapshotSink>> {
-        Ok(Box::new(Stoppable { inner: self.inner.create(number)?, is_stopped: self.is_stopped.clone() }))
+        Ok(Box::new(Stoppable { inner: self.inner.create(number)?, stop: self.stop.clone() }))
     }
 
     fn open(&self, number: FileNumber, offset: u64) -> io::Result<Box<dyn io::Read + Send>> {
@@ -275,11 +280,7 @@ impl SnapshotStore for Stoppable<Arc<dyn SnapshotStore>> {
 
 impl io::Write for Stoppable<Box<dyn SnapshotSink>> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.is_stopped.load(Ordering::Acquire) {
-            Err(io::Error::other("the node stopped"))
-        } else {
-            self.inner.write(bytes)
-        }
+        if self.stop.is_cancelled() { Err(io::Error::other("the node stopped")) } else { self.inner.write(bytes) }
     }
 
     fn flush(&mut self) -> io::Result<()> {

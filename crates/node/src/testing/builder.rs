@@ -63,15 +63,9 @@ impl<M, D> ClusterBuilder<M, D> {
 impl<M: Interface + Machine, D: Disk> ClusterBuilder<M, D> {
     /// Starts `size` nodes, and waits until they have founded a cluster and all follow its leader.
     pub async fn start(self, size: usize) -> Cluster<M, D> {
-        let cluster = self.launch(size).await;
-        cluster.converge().await;
-        cluster
-    }
-
-    /// Starts `size` nodes, and does not wait for them to find each other.
-    pub async fn launch(self, size: usize) -> Cluster<M, D> {
         let mut cluster = Cluster { plan: self.plan, slots: BTreeMap::new() };
         cluster.create(size).await;
+        cluster.converge().await;
         cluster
     }
 }

@@ -25,8 +25,8 @@ use tracing_subscriber::filter::{EnvFilter, LevelFilter};
 /// The exit statuses in one line, for a program's help.
 pub const EXIT_STATUSES: &str = "Exit status: 0 success, 1 failure, 2 wrong usage, 3 outcome unknown.";
 
-/// Is a program's `main`: sets up [logging](init_logging), allows all the open files that it may, runs `program` on a tokio runtime of one thread, and
-/// reports its failure.
+/// Is a program's `main`: sets up [logging](init_logging), allows all the open files that it may, runs `program` on
+/// a tokio runtime of one thread, and reports its failure.
 pub fn main(program: impl Future<Output = Result<(), Failure>>) -> ExitCode {
     init_logging();
     // The usual soft limit is below `max_connections`, and a store that cannot open a file stops its node.

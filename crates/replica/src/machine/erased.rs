@@ -51,7 +51,7 @@ pub struct Spec {
 
 impl Spec {
     /// The spec of a machine with the interface `I`.
-    pub fn of<I: Interface>(quick: bool) -> Spec {
+    pub(super) fn of<I: Interface>(quick: bool) -> Spec {
         Spec {
             name: I::MACHINE,
             quick,

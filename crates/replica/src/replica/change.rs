@@ -2,7 +2,6 @@
 
 use crate::{Cause, Change};
 use regnal_core::{Core, Membership, NodeId, Peer, Revision, Seat, Standing};
-use std::sync::Arc;
 
 fn invalid<T>(why: String) -> Result<T, Cause> {
     Err(Cause::Invalid(why))
@@ -55,7 +54,7 @@ fn edit(core: &Core, change: &Change, may_be_gone: bool) -> Result<Membership, C
         seats.chain(invited).for_each(|old| *old = address.clone());
     }
     for peer in &change.add {
-        let known = peers(&next).find(|(name, _)| **name == peer.name).map(|(_, address)| address.clone());
+        let known = next.peers().find(|known| known.name == peer.name).map(|known| known.address);
         match known {
             Some(address) if address.eq_ignore_ascii_case(&peer.address) => {}
             Some(address) => return invalid(format!("{} is a member already, at {address}", peer.name)),
@@ -63,17 +62,13 @@ fn edit(core: &Core, change: &Change, may_be_gone: bool) -> Result<Membership, C
         }
     }
     for Peer { name, address } in change.add.iter().chain(&change.readdress) {
-        if let Some((other, _)) = peers(&next).find(|(other, at)| *other != name && at.eq_ignore_ascii_case(address)) {
+        let is_there = |other: &Peer| other.name != *name && other.address.eq_ignore_ascii_case(address);
+        if let Some(Peer { name: other, .. }) = next.peers().find(is_there) {
             return invalid(format!("{address} is the address of {other}"));
         }
     }
     next.validate().or_else(|why| invalid(format!("that membership is impossible: {why}")))?;
     Ok(next)
-}
-
-fn peers(membership: &Membership) -> impl Iterator<Item = (&Arc<str>, &Arc<str>)> {
-    let seated = membership.seats.iter().map(|seat| (&seat.member.name, &seat.member.address));
-    seated.chain(membership.invited.iter().map(|peer| (&peer.name, &peer.address)))
 }
 
 /// The seat of `name` that is no heir, or `None` if the name is only invited.

@@ -214,7 +214,8 @@ impl Founding {
         } else if self.heard.values().any(|heard| matches!(heard.word, Word::InCluster)) {
             "waiting for the cluster's leader to let this empty node in. That takes a majority of the voters, with \
              their data. If a majority has lost its data, nothing can be served: bring those disks back, or start a \
-             new cluster, from a survivor with `regnal recover` or from a backup with `regnal restore`"
+             new cluster, from a survivor with `regnal recover` or from a backup with `regnal restore`. If the \
+             cluster has never served, its first start was interrupted: empty every node's folder and start again"
                 .into()
         } else if let Some(id) = config.cluster_id {
             format!("waiting to hear from a member of cluster {id}")

@@ -3,7 +3,7 @@
 use super::founding::{Founding, Word};
 use super::{Phase, Replica, note};
 use crate::{Allegiance, Charter, ClusterId, Content, Epoch, Fault, Heritage, Packet, Report, Seed, Ticket};
-use regnal_core::{Member, Moment};
+use regnal_core::{MAX_MEMBERS, Member, Moment};
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 /// How often the same trouble is logged.
@@ -14,7 +14,10 @@ impl Replica {
         let (now, raft) = (self.out.now, self.config.tuning.raft);
         let members = match &self.phase {
             Phase::Founding(_) => &[][..],
-            Phase::Serving(serving) if serving.core.leader().is_some() => return self.hello_at = Moment::NEVER,
+            Phase::Serving(serving) if serving.core.leader().is_some() => {
+                self.reported.clear();
+                return self.hello_at = Moment::NEVER;
+            }
             Phase::Serving(_) if self.hello_at == Moment::NEVER => return self.hello_at = now + raft.election_timeout,
             Phase::Serving(serving) => &serving.core.membership().seats,
         };
@@ -22,7 +25,7 @@ impl Replica {
             return;
         }
         self.hello_at = now + if members.is_empty() { raft.heartbeat } else { raft.election_timeout };
-        let members = members.iter().map(|seat| &seat.member).chain(&self.reported).map(|member| &member.address);
+        let members = members.iter().map(|seat| &seat.member.address).chain(&self.reported);
         let addresses: BTreeSet<_> = members.chain(self.config.peers().iter().map(|peer| &peer.address)).collect();
         let seed = if let Phase::Founding(founding) = &self.phase { founding.seed() } else { None };
         let hello = Content::Hello { ticket: self.out.ticket(), machine: self.spec.name.into(), seed };
@@ -132,7 +135,10 @@ impl Replica {
                         self.join(charter, seeded);
                     }
                 }
-                self.reported = members;
+                // A member that lags must not hide a leader that another has told of.
+                self.reported.retain(|address| members.iter().all(|member| member.address != *address));
+                self.reported.splice(..0, members.into_iter().map(|member| member.address));
+                self.reported.truncate(2 * MAX_MEMBERS);
             }
             _ => {}
         }

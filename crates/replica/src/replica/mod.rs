@@ -26,6 +26,7 @@ use founding::Founding;
 use outbox::Outbox;
 use regnal_core::{Index, LoggedTime, Moment, WriteNumber};
 use serving::Serving;
+use std::sync::Arc;
 
 /// Logs an event with the Lamport stamp that orders it among all nodes' events.
 macro_rules! note {
@@ -51,8 +52,8 @@ pub struct Replica {
     phase: Phase,
     /// When next to say hello, while there is no cluster or no leader.
     hello_at: Moment,
-    /// Members that others have reported, beyond the peer list.
-    reported: Vec<regnal_core::Member>,
+    /// Where others have said that members are, since this node last had a leader. The latest come first.
+    reported: Vec<Arc<str>>,
     /// When a complaint may next be logged.
     complain_at: Moment,
     ending: Ending,

@@ -183,11 +183,6 @@ impl Outbox {
         self.unwritten.snapshot.replace(snapshot)
     }
 
-    pub(super) fn write(&mut self, core: Option<(WriteNumber, LogWrite)>) {
-        let (core_number, log) = core.unzip();
-        self.issue(core_number, log.unwrap_or_default());
-    }
-
     /// Writes `log` together with whatever else is unwritten.
     pub(super) fn issue(&mut self, core_number: Option<WriteNumber>, log: LogWrite) {
         let write = Write { log, ..std::mem::take(&mut self.unwritten) };
@@ -207,7 +202,7 @@ impl Outbox {
         self.reserve(self.clock());
         let Write { identity, ceiling, snapshot, .. } = &self.unwritten;
         if identity.is_some() || ceiling.is_some() || snapshot.is_some() {
-            self.write(None);
+            self.issue(None, LogWrite::default());
         }
     }
 

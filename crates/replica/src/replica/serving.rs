@@ -202,7 +202,7 @@ impl Serving {
         while let Some(effect) = self.core.poll_effect() {
             match effect {
                 CoreEffect::Send { to, message } => parts!(self, out).send(to, Content::Raft(message)),
-                CoreEffect::Write(number, write) => out.write(Some((number, write))),
+                CoreEffect::Write(number, write) => out.issue(Some(number), write),
                 CoreEffect::Load(load) => out.emit(Effect::Load(load)),
                 CoreEffect::ReadReady { id, index } => self.desk.handle_read_ready(out, id, index),
                 CoreEffect::WantsSnapshot(peer) => self.archive.offer(parts!(self, out), peer),

@@ -94,7 +94,7 @@ impl Replica {
                     _ => archive.note_restored(),
                 }
                 let core = Core::new(out.me.id, config.tuning.raft, recovered, now, rng.u64(..));
-                check_not_alone(&config, &core)?;
+                check_peer_list(&config, &core)?;
                 let mut serving = Serving::new(&config, spec, &charter, core, checkpoint, archive);
                 match applier.run(job) {
                     Done::Failed(fault) => return Err(fault),
@@ -175,13 +175,13 @@ fn check_identity(identity: &Identity, config: &Config, machine: &str) -> Result
     Err(ConfigError(problem))
 }
 
-fn check_not_alone(config: &Config, core: &Core) -> Result<(), ConfigError> {
-    let members = core.membership().seats.len() + core.membership().invited.len();
-    if config.founds_alone() && members > 1 {
-        return Err(ConfigError(format!(
-            "the cluster has {members} members, but the peer list names only this node, which would found a second \
-             cluster if it lost its disk; list the others too, or give the cluster id"
-        )));
+fn check_peer_list(config: &Config, core: &Core) -> Result<(), ConfigError> {
+    if config.founders().could_split(core.membership()) {
+        return Err(ConfigError(
+            "the peer list names no majority of the cluster, and those few would found a second cluster if they lost \
+             their disks; list the others too, or give the cluster id"
+                .into(),
+        ));
     }
     Ok(())
 }

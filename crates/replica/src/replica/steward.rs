@@ -17,6 +17,7 @@ pub(super) struct Steward {
 struct Claim {
     id: NodeId,
     since: Moment,
+    seen_at: Moment,
     round: Round,
 }
 
@@ -38,12 +39,14 @@ impl Steward {
     }
 
     fn claim(&mut self, core: &Core, now: Moment, id: NodeId) -> Claim {
-        self.claims.iter().copied().find(|claim| claim.id == id).unwrap_or_else(|| {
-            let claim = Claim { id, since: now, round: core.round() };
-            self.claims.truncate(MAX_MEMBERS);
-            self.claims.push_front(claim);
-            claim
-        })
+        // Whoever contested a claim long ago may have died since.
+        self.claims.retain(|claim| now.since(claim.seen_at) <= self.raft.silence_limit() * 4);
+        if let Some(claim) = self.claims.iter_mut().find(|claim| claim.id == id) {
+            claim.seen_at = now;
+            return *claim;
+        }
+        self.claims.truncate(MAX_MEMBERS);
+        *self.claims.push_front_mut(Claim { id, since: now, seen_at: now, round: core.round() })
     }
 
     /// Lets a stranger in as a learner if it may come, or gives the reason why it may not.
@@ -79,6 +82,8 @@ impl Steward {
         let replaces = holders.iter().find(|holder| holder.replaces.is_none()).map(|holder| holder.member.id);
         next.seats.push(Seat { member: stranger.clone(), standing: Standing::Learner, replaces });
         if parts.core.propose_membership(next).is_ok() {
+            // It has had no time to answer a rival's older claim.
+            self.claims.retain(|claim| claim.id == stranger.id);
             note!(info, parts.out, id = %stranger.id, "letting {} in as a learner", stranger.name);
         }
         None

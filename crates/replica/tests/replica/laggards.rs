@@ -83,3 +83,58 @@ fn a_late_answer_to_a_forwarded_read_serves_no_read_of_the_followers_next_run() 
     world.turn("b", None);
     assert!(world.responses.is_empty(), "{:?}", world.responses);
 }
+
+/// Starts an empty twin of c, and stops it once it has said hello. Gives that hello to a.
+fn hello_of_a_twin(world: &mut World) -> Packet {
+    world.hosts.insert("twin", Host { alias: Some("c"), ..Host::default() });
+    world.start("twin").unwrap();
+    let is_hello = |(to, packet): &mut (std::sync::Arc<str>, Packet)| **to == *"a" && *packet.from.address == *"twin";
+    let (_, hello) = world.run_until(|world| world.in_flight.pop_front_if(is_hello));
+    world.crash("twin");
+    hello
+}
+
+#[test]
+fn a_late_claim_does_not_retire_an_heir_that_has_had_no_time_to_answer() {
+    let mut world = cluster(BOTH[0], &NAMES, 1);
+    world.crash("c");
+    let hello = hello_of_a_twin(&mut world);
+    world.turn("a", Some(Input::Packet(hello.clone())));
+    world.wipe("c");
+    let heir = world.status("c").unwrap().id;
+    world.run_until(|world| {
+        let members = world.status("a")?.membership;
+        members.seat(heir).map(drop)
+    });
+    world.turn("a", Some(Input::Packet(hello)));
+    assert_eq!(world.await_role("c", &[Role::Follower]).id, heir);
+}
+
+#[test]
+fn a_holder_that_answered_long_ago_does_not_keep_its_name() {
+    let mut world = cluster(BOTH[0], &NAMES, 1);
+    let hello = hello_of_a_twin(&mut world);
+    world.turn("a", Some(Input::Packet(hello)));
+    world.read("c");
+    world.crash("c");
+    let until = world.now + world.tuning.raft.silence_limit() * 5;
+    world.run_until(|world| (world.now >= until).then_some(()));
+    world.start("twin").unwrap();
+    world.await_role("twin", &[Role::Follower]);
+}
+
+#[test]
+fn a_newcomer_greets_every_member_that_anyone_has_reported() {
+    let mut world = cluster(BOTH[0], &NAMES, 1);
+    world.wipe("c");
+    let is_report = |(to, packet): &mut (std::sync::Arc<str>, Packet)| {
+        **to == *"c" && matches!(packet.content, Content::Greeting { .. })
+    };
+    let (_, lagging) = world.run_until(|world| world.in_flight.pop_front_if(is_report));
+    let mut current = lagging.clone();
+    let Content::Greeting { report, .. } = &mut current.content else { unreachable!() };
+    let Report::Member { members, .. } = &mut **report else { panic!("{report:?}") };
+    members[0].address = "elsewhere".into();
+    [current, lagging].into_iter().for_each(|packet| world.turn("c", Some(Input::Packet(packet))));
+    world.run_until(|world| world.in_flight.iter().any(|(to, _)| **to == *"elsewhere").then_some(()));
+}

@@ -29,15 +29,16 @@ impl Desk {
         revision: Option<Revision>,
         repeated: bool,
     ) -> Result<Index, Cause> {
-        if self.founds_alone && !change.add.is_empty() {
+        parts.core.check_ready_for_change().map_err(cause_of)?;
+        let next = change::plan(parts.core, change, revision, repeated)?;
+        if !(change.add.is_empty() && change.promote.is_empty()) && self.founders.could_split(&next) {
             return Err(Cause::Invalid(
-                "the leader's peer list names only itself, so it would found a second cluster if it lost its disk; \
-                 first restart it with the new peers in its list, or with the cluster id"
+                "the leader's peer list would name no majority of the cluster, and those few would found a second \
+                 cluster if they lost their disks; first restart each with the new peers in its list, or with the \
+                 cluster id"
                     .into(),
             ));
         }
-        parts.core.check_ready_for_change().map_err(cause_of)?;
-        let next = change::plan(parts.core, change, revision, repeated)?;
         if let Some(silent) = change::silent_majority(parts.core, &next) {
             let why = format!("that would leave no live majority, since there is no answer from {silent}");
             // A new leader may simply not have heard from everyone yet.

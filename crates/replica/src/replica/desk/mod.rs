@@ -9,6 +9,7 @@ mod reads;
 use super::outbox::Outbox;
 use super::serving::Parts;
 use super::{Caller, Effect};
+use crate::config::Founders;
 use crate::machine::Spec;
 use crate::wire::Wire;
 use crate::{
@@ -24,7 +25,7 @@ use std::sync::Arc;
 pub(super) struct Desk {
     spec: Spec,
     tuning: Tuning,
-    founds_alone: bool,
+    founders: Founders,
     budget: Budget,
     /// When the role, term or leader last changed.
     settled_since: Moment,
@@ -102,7 +103,7 @@ impl Desk {
         Desk {
             spec,
             tuning: config.tuning,
-            founds_alone: config.founds_alone(),
+            founders: config.founders(),
             budget: Budget::default(),
             settled_since: Moment::default(),
             proposed: VecDeque::new(),
