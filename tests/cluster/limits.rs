@@ -6,7 +6,7 @@ use regnal_node::testing::Cluster;
 use regnal_node::{ReadError, WriteError};
 use regnal_replica::{Cause, MAX_COMMAND_BYTES, Request, Response, SealedBatch};
 use regnal_tests::Command::{self, Append, Load, Lopsided};
-use regnal_tests::{BRIEFLY, Folder, Ledger, append, assert_holds, in_memory, on_grpc, steady};
+use regnal_tests::{BRIEFLY, Folder, Ledger, append, assert_holds, cluster_of, in_memory, on_grpc, steady};
 use std::time::Duration;
 
 fn command_of_size(size: usize) -> Command {
@@ -102,5 +102,16 @@ async fn a_command_that_does_not_survive_encoding_fails_only_its_caller() {
     let unchecked = SealedBatch { commands: encoded(Lopsided(100)), ..sealed(session, 0, 0) };
     assert_refused(attempt(&cluster["b"], unchecked).await.map_err(WriteError::NotApplied), "cannot be decoded");
     assert_holds(&cluster, [1]).await;
+    cluster.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn thousands_of_callers_that_share_a_batch_are_all_woken_with_no_timer() {
+    let cluster = cluster_of(Ledger::<true>::default).start(1).await;
+    append(&cluster["a"], [0]).await;
+    let (node, began) = (&cluster["a"], tokio::time::Instant::now());
+    let read = |node: regnal_node::Node<_>| async move { node.read_stale(()).await.unwrap() };
+    let callers: tokio::task::JoinSet<_> = (0..5000).map(|_| read(node.clone())).collect();
+    assert_eq!((callers.join_all().await.len(), tokio::time::Instant::now()), (5000, began));
     cluster.finish().await;
 }

@@ -3,8 +3,11 @@
 use crate::wait_to_append;
 use regnal_node::WriteError;
 use regnal_replica::Cause;
+use regnal_replica::machine::{Capture, Context, Postcard, Snapshotter, StateMachine};
 use regnal_tests::Command::Append;
 use regnal_tests::{Ledger, append, assert_holds, cluster_of, in_memory, on_grpc, steady};
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 /// No timeout could elect a successor, and no closed link is heard of until one leads.
 #[tokio::test]
@@ -58,4 +61,56 @@ async fn a_crash_of_every_node_loses_nothing_acknowledged() {
     }
     assert_holds(&cluster, 1..=20).await;
     cluster.finish().await;
+}
+
+#[test]
+fn a_runtime_that_is_dropped_in_the_middle_of_a_backup_leaves_no_thread_behind() {
+    // A runtime drops its tasks in an order that depends on their ids.
+    for other_tasks in 0..8 {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let (cluster, _unread) = runtime.block_on(async {
+            let cluster = cluster_of(|| Endless).tune(steady).start(1).await;
+            (0..other_tasks).for_each(|_| drop(tokio::spawn(async {})));
+            let backup = cluster["a"].backup().await.unwrap();
+            cluster.wait_until("the backup to begin", async || IS_WRITING.load(SeqCst)).await;
+            (cluster, backup)
+        });
+        drop(runtime);
+        assert!(!IS_WRITING.load(SeqCst));
+        drop(cluster);
+    }
+}
+
+static IS_WRITING: AtomicBool = AtomicBool::new(false);
+
+/// Its state is written out until that fails.
+struct Endless;
+
+impl StateMachine for Endless {
+    const NAME: &str = "endless";
+    type Command = ();
+    type Reply = ();
+    type Query = ();
+    type Answer = ();
+    type Codec = Postcard;
+    type Snapshot = Endless;
+
+    fn apply(&mut self, _: &Context, (): ()) {}
+
+    fn query(&self, (): ()) {}
+}
+
+impl Snapshotter<Endless> for Endless {
+    fn capture(_: &Endless) -> Capture {
+        Box::new(|out| {
+            IS_WRITING.store(true, SeqCst);
+            let result = io::copy(&mut io::repeat(0), out).map(drop);
+            IS_WRITING.store(false, SeqCst);
+            result
+        })
+    }
+
+    fn restore(_: &mut Endless, _: &mut dyn io::Read) -> io::Result<()> {
+        Ok(())
+    }
 }

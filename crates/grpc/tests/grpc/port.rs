@@ -1,11 +1,12 @@
 //! Limits, health and reflection.
 
 use crate::client::{PATIENT, Tally};
-use crate::fleet::{Fleet, bind, eventually, peer_list, plain_channel, start};
+use crate::fleet::{ATTEMPTS, Fleet, bind, eventually, peer_list, plain_channel, raw_call, start};
 use crate::soon;
 use regnal_grpc::{Client, GrpcTransport, PortLimits, Security, fetch_status};
 use regnal_replica::machine::{Context, Postcard, StateMachine, Whole};
-use regnal_replica::store::MemoryStore;
+use regnal_replica::wire::proto::{Attempt, Operation, operation::Kind};
+use regnal_replica::{Batch, store::MemoryStore};
 use std::{net::SocketAddr, time::Duration};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -118,4 +119,48 @@ async fn reflection_lists_the_services_and_bad_descriptors_are_refused() {
         assert!(list.service.iter().any(|service| service.name == name), "{list:?}");
     }
     assert!(bind(Security::default()).services().reflect(&[b"\x0a\x09"]).is_err());
+}
+
+#[tokio::test]
+async fn a_stream_that_has_carried_a_large_message_is_ended_once_it_is_idle() {
+    let fleet = Fleet::<Slow>::on([bind(Security::default())]).await;
+    let read = async |padding: &[u8]| {
+        let (attempts, mut outcomes) = raw_call(fleet.sockets[0], ATTEMPTS, "1", Slow::NAME).await.unwrap();
+        let kind = Some(Kind::ReadStale(Batch::from_iter([padding]).bytes().clone()));
+        attempts.send(Attempt { id: 1, operation: Some(Operation { kind }) }).await.unwrap();
+        outcomes.message().await.unwrap().unwrap();
+        (attempts, outcomes)
+    };
+    let (mut small, mut large) = (read(&[0]).await, read(&[0x80, 0x80, 0x10]).await);
+    assert_eq!(soon(large.1.message()).await.unwrap(), None);
+    small.0.send(Attempt::default()).await.unwrap();
+    assert!(small.1.message().await.unwrap().is_some());
+}
+
+/// As a node finds them after a pause, if their deadlines have passed.
+#[tokio::test]
+async fn a_hundred_calls_that_are_cancelled_before_they_are_read_leave_their_connection_open() {
+    const HEADERS: u8 = 1;
+    const RESET: u8 = 3;
+    const SETTINGS: u8 = 4;
+    const PING: u8 = 6;
+    const GO_AWAY: u8 = 7;
+    let frame = |kind: u8, flags: u8, stream: u32, body: &[u8]| {
+        [&(body.len() as u32).to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), body].concat()
+    };
+    let (end_of_headers, post_http_root, cancel) = (4, [0x83, 0x86, 0x84], 8_u32.to_be_bytes());
+    let mut sent = [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(), frame(SETTINGS, 0, 0, &[])].concat();
+    for stream in (1..200).step_by(2) {
+        sent.extend(frame(HEADERS, end_of_headers, stream, &post_http_root));
+        sent.extend(frame(RESET, 0, stream, &cancel));
+    }
+    sent.extend(frame(PING, 0, 0, &[0; 8]));
+    let fleet = Fleet::<Tally>::on([bind(Security::default())]).await;
+    let (mut connection, mut head) = (TcpStream::connect(fleet.sockets[0]).await.unwrap(), [0; 9]);
+    connection.write_all(&sent).await.unwrap();
+    while head[3] != PING {
+        soon(connection.read_exact(&mut head)).await.unwrap();
+        assert_ne!(head[3], GO_AWAY);
+        connection.read_exact(&mut vec![0; head[2].into()]).await.unwrap();
+    }
 }
