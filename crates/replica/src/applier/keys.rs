@@ -29,6 +29,10 @@ impl Keys {
         self.by_age.iter().cloned().collect()
     }
 
+    pub(super) fn has_changes(&self) -> bool {
+        self.changed.as_ref().is_some_and(|changed| !changed.is_empty())
+    }
+
     pub(super) fn take_changes(&mut self) -> impl Iterator<Item = (Arc<KeyedReply>, bool)> + use<> {
         self.changed.as_mut().map(std::mem::take).into_iter().flatten()
     }

@@ -20,8 +20,9 @@ use std::sync::Arc;
 pub(crate) use rows::table_checkpoint;
 pub(crate) use sessions::SESSION_WINDOW;
 
-/// Small commands can make large writes, so a machine on disk commits between entries once it has this much.
-const COMMIT_BYTES: usize = 4 << 20;
+/// A machine on disk commits between entries once it has written this much. Until then its changes stay in the
+/// transaction, where each write to a key replaces the last.
+const COMMIT_BYTES: usize = 512 << 10;
 
 /// A batch ends early once its replies and writes come to this. Replicas must agree on it, so it is part of the
 /// log's format.
@@ -118,7 +119,7 @@ impl Applier {
                 self.begin(checkpoint);
                 Ok(self.applied(Vec::new(), None))
             }
-            Job::Settle => Ok(Done::Captured(Box::new(self.settle()))),
+            Job::Settle => Ok(Done::Captured(Box::new(self.settle()?))),
             Job::Apply(epoch, entries) => self.apply(epoch, entries),
             Job::Query(id, queries) => Ok(Done::Answered(id, self.answer(&queries))),
             Job::Capture(checkpoint, file) => Ok(Done::Captured(Box::new(self.capture(checkpoint, file)))),
@@ -156,7 +157,10 @@ impl Applier {
             let record = Record::decode(data).map_err(|error| self.undecodable(error))?;
             responses.extend(self.apply_record(record, &mut batches)?.map(|response| (position, response)));
         }
-        self.commit()?;
+        // Request keys that have expired are freed only by a commit.
+        if self.keys.has_changes() {
+            self.commit()?;
+        }
         Ok(self.applied(responses, Some(batches)))
     }
 
@@ -272,9 +276,10 @@ impl Applier {
         SnapshotHeader { machine, checkpoint, limits, sessions, keys }
     }
 
-    fn settle(&mut self) -> Save {
+    fn settle(&mut self) -> Result<Save, Fault> {
+        self.commit()?;
         let state = self.machine.transaction().expect("only a machine on disk is told to settle");
-        Save::table(state.table().clone(), self.context.position)
+        Ok(Save::table(state.table().clone(), self.context.position))
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<Done, Fault> {

@@ -26,7 +26,7 @@ pub trait StateMachine: Send + Sized + 'static {
     /// Kept on disk and checked between nodes, so that one machine never decodes another's bytes.
     const NAME: &'static str;
     /// Set this if every command and query takes microseconds. They then run on the node's own task,
-    /// which saves a hop to another thread, except for a follower's large batches. A slow one there delays heartbeats.
+    /// which saves a hop to another thread, except for large batches. A slow one there delays heartbeats.
     const QUICK: bool = false;
 
     /// Changes the state.
