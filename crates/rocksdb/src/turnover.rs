@@ -23,7 +23,7 @@ const BATCH_OVERHEAD: usize = 128;
 /// A store that is hardly used pays nothing.
 const UNPADDED_WRITES: u32 = 128;
 const PADDED_FILES: u32 = 2;
-static PADDING: [u8; 512 << 10] = [0; _];
+const PADDED_BATCH_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Default)]
 pub(crate) struct Turnover {
@@ -53,9 +53,9 @@ impl Turnover {
         let size = batch.size_in_bytes() + BATCH_OVERHEAD;
         if self.is_warming_up() && !self.is_flush_due() {
             self.early_writes += 1;
-            if let Some(padding) = PADDING.get(size..).filter(|_| self.early_writes > UNPADDED_WRITES) {
-                batch.put_log_data(padding);
-                self.file.padding_bytes += padding.len();
+            if self.early_writes > UNPADDED_WRITES && size < PADDED_BATCH_BYTES {
+                batch.put_log_data(vec![0; PADDED_BATCH_BYTES - size]);
+                self.file.padding_bytes += PADDED_BATCH_BYTES - size;
             }
         }
         (self.file.batches, self.file.bytes) = (self.file.batches + 1, self.file.bytes + size);

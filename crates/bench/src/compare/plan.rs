@@ -122,7 +122,8 @@ pub(super) fn wide() -> Vec<Heat> {
         Heat::new("durable", "delay-10ms", 4096, 256, "--delay 10ms"),
         durable("one-slow", "--one-slow 100ms"),
         durable("one-down", "--one-down"),
-        durable("half-rate", "").paced(Pace::HalfRate),
+        // So many that each caller's pause is longer than a tick of the timer.
+        Heat::new("durable", "half-rate", 4096, 256, "").paced(Pace::HalfRate),
         durable("subscribers-1", "--subscribers 1"),
         durable("subscribers-16", "--subscribers 16"),
         durable("snapshots", "--state-mib 128").paced(Pace::Long),

@@ -11,7 +11,7 @@ const BATCHES_IN_FLIGHT: usize = 8;
 const LONGEST_GATHERING: Duration = Duration::from_millis(10);
 /// Thousands of callers that are woken together come back together, and the disk idles while they run. Woken in
 /// groups, one group's batch is on its way while the next group runs.
-const CALLERS_PER_TURN: usize = 1024;
+const CALLERS_PER_TURN: usize = 2048;
 /// How long closing the session may take. If it fails, the session expires by itself.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 
@@ -94,6 +94,10 @@ impl Dispatcher {
             self.unwoken.pop_front();
         }
         false
+    }
+
+    pub(crate) fn has_unwoken(&self) -> bool {
+        !self.unwoken.is_empty()
     }
 
     /// Takes the response to a request.

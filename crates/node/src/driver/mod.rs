@@ -1,5 +1,6 @@
 //! The one task that owns a replica. It decides nothing: it moves bytes and time.
 
+mod eager;
 mod mailbox;
 mod meters;
 mod status;
@@ -208,7 +209,11 @@ impl Driver {
             Effect::Send(address, packet) => transport.send(&address, packet),
             Effect::Write(number, write) => result = workers.run_on_disk(DiskJob::Write(number, write)),
             Effect::Load(load) => result = workers.run_on_disk(DiskJob::Load(load)),
-            Effect::Run(job) => result = workers.apply(job, replica.role() == Role::Leader),
+            Effect::Run(job) => {
+                // A follower has the next entries to see to, and a leader may have callers to run.
+                let is_waiting = replica.role() == Role::Leader && !dispatcher.has_unwoken();
+                result = workers.apply(job, is_waiting);
+            }
             Effect::File(job) => workers.run_on_files(job),
             Effect::Save(save) => result = workers.save(save).err().map(Input::Failed),
             Effect::Respond(caller, response) => {

@@ -1,5 +1,6 @@
 //! Whatever can block runs on a thread of its own, and posts its result to the driver.
 
+use super::eager::eagerly;
 use super::mailbox::{Event, Mailbox};
 use super::meters;
 use crate::backup::{Piece, PieceWriter};
@@ -18,9 +19,8 @@ use tokio_util::sync::CancellationToken;
 /// How long a node that stops waits for its threads.
 const STOP_PATIENCE: Duration = Duration::from_secs(20);
 
-/// A follower has no caller to answer, so beyond this it leaves even a quick machine to the apply thread, and gets on
-/// with the next entries.
-const MAX_FOLLOWER_INLINE_BYTES: usize = 8 << 10;
+/// A driver that has better things to do leaves more than this to the apply thread, even for a quick machine.
+const MAX_BUSY_INLINE_BYTES: usize = 8 << 10;
 
 pub(super) enum DiskJob {
     Write(WriteNumber, Box<Write>),
@@ -86,7 +86,7 @@ impl Threads {
     ) -> Result<mpsc::Sender<J>, Fault> {
         let (sender, jobs) = mpsc::channel();
         self.spawn(name, move |mailbox, stop| {
-            jobs.iter().take_while(|_| !stop.is_cancelled()).for_each(|job| run(job, mailbox));
+            eagerly(&jobs).take_while(|_| !stop.is_cancelled()).for_each(|job| run(job, mailbox));
         })?;
         Ok(sender)
     }
@@ -159,8 +159,8 @@ impl Workers {
     }
 
     /// Gives the result if the job ran at once.
-    pub(super) fn apply(&mut self, job: Job, is_leader: bool) -> Option<Input> {
-        let limit = if is_leader { MAX_INLINE_BYTES } else { MAX_FOLLOWER_INLINE_BYTES };
+    pub(super) fn apply(&mut self, job: Job, is_waiting: bool) -> Option<Input> {
+        let limit = if is_waiting { MAX_INLINE_BYTES } else { MAX_BUSY_INLINE_BYTES };
         let is_short = match &job {
             Job::Begin(_) | Job::Query(..) => true,
             Job::Apply(_, entries) => entries.iter().map(Entry::weight).sum::<usize>() <= limit,
@@ -227,7 +227,7 @@ fn run_disk(
     stop: &CancellationToken,
 ) {
     let (mut writes, mut loads) = (Vec::new(), Vec::new());
-    for first in jobs.iter().take_while(|_| !stop.is_cancelled()) {
+    for first in eagerly(jobs).take_while(|_| !stop.is_cancelled()) {
         let mut last = None;
         for job in std::iter::once(first).chain(jobs.try_iter()) {
             match job {
