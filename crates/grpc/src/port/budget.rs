@@ -17,9 +17,25 @@ pub(super) struct Budget {
 
 #[derive(Default)]
 struct Ledger {
-    total: usize,
+    total: Held,
     /// For each connection, what it holds and how to cut it.
-    accounts: HashMap<u64, (usize, CancellationToken)>,
+    accounts: HashMap<u64, (Held, CancellationToken)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Held {
+    all: usize,
+    /// The part that refusing calls would free. The rest is buffers, which go only with their streams.
+    work: usize,
+}
+
+impl Held {
+    fn replace(&mut self, before: usize, after: usize, is_work: bool) {
+        self.all = self.all + after - before;
+        if is_work {
+            self.work = self.work + after - before;
+        }
+    }
 }
 
 /// What one connection holds.
@@ -33,6 +49,7 @@ pub(crate) struct Account {
 pub(crate) struct Charge {
     account: Account,
     bytes: usize,
+    is_work: bool,
 }
 
 impl Budget {
@@ -49,7 +66,7 @@ impl Budget {
     }
 
     pub(super) fn open(self: &Arc<Self>, number: u64, cut: CancellationToken) -> Account {
-        self.ledger.lock().accounts.insert(number, (0, cut));
+        self.ledger.lock().accounts.insert(number, (Held::default(), cut));
         Account { budget: self.clone(), number }
     }
 }
@@ -58,7 +75,7 @@ impl Ledger {
     /// What it holds stops counting at once, or others would be cut for it while it is being freed.
     fn close(&mut self, number: u64) {
         if let Some((held, cut)) = self.accounts.remove(&number) {
-            self.total -= held;
+            self.total = Held { all: self.total.all - held.all, work: self.total.work - held.work };
             cut.cancel();
         }
     }
@@ -66,15 +83,20 @@ impl Ledger {
 
 impl Account {
     pub(crate) fn charge(&self, bytes: usize) -> Charge {
-        let mut charge = Charge { account: self.clone(), bytes: 0 };
+        let mut charge = Charge { account: self.clone(), bytes: 0, is_work: true };
         charge.set(bytes);
         charge
+    }
+
+    /// A charge for a buffer, at first of nothing. It can have the connection cut, but no call refused.
+    pub(super) fn buffer(&self) -> Charge {
+        Charge { account: self.clone(), bytes: 0, is_work: false }
     }
 
     /// Whether to take one more request. Those that hold little are served whatever the others do.
     pub(crate) fn admits_more(&self) -> bool {
         let (ledger, half) = (self.budget.ledger.lock(), self.budget.limit / 2);
-        let has_room = |(held, _): &(usize, _)| ledger.total <= half || *held <= half / ledger.accounts.len();
+        let has_room = |(held, _): &(Held, _)| ledger.total.work <= half || held.work <= half / ledger.accounts.len();
         let admits = ledger.accounts.get(&self.number).is_some_and(has_room);
         if !admits {
             self.budget.refusals.increment(1);
@@ -85,7 +107,7 @@ impl Account {
     pub(super) fn close(&self) {
         let mut ledger = self.budget.ledger.lock();
         ledger.close(self.number);
-        self.budget.gauge.set(ledger.total as f64);
+        self.budget.gauge.set(ledger.total.all as f64);
     }
 }
 
@@ -101,16 +123,17 @@ impl Charge {
         }
         let ledger = &mut *budget.ledger.lock();
         let Some((held, _)) = ledger.accounts.get_mut(number) else { return };
-        (*held, ledger.total) = (*held + bytes - before, ledger.total + bytes - before);
-        while ledger.total > budget.limit
-            && let Some((&largest, &(held, _))) = ledger.accounts.iter().max_by_key(|(_, (held, _))| *held)
+        held.replace(before, bytes, self.is_work);
+        ledger.total.replace(before, bytes, self.is_work);
+        while ledger.total.all > budget.limit
+            && let Some((&largest, &(held, _))) = ledger.accounts.iter().max_by_key(|(_, (held, _))| held.all)
         {
             let node = &budget.node;
-            tracing::warn!(%node, bytes = held, "cut off the client that holds most, since max_client_bytes is used up");
+            tracing::warn!(%node, bytes = held.all, "cut off the client that holds most, since max_client_bytes is used up");
             budget.evictions.increment(1);
             ledger.close(largest);
         }
-        budget.gauge.set(ledger.total as f64);
+        budget.gauge.set(ledger.total.all as f64);
     }
 }
 
@@ -135,6 +158,17 @@ mod tests {
         let last_straw = modest.charge(11);
         assert_eq!(cuts.map(|cut| cut.is_cancelled()), [true, false]);
         drop((hoard, last_straw));
-        assert_eq!(budget.ledger.lock().total, 0);
+        assert_eq!(budget.ledger.lock().total.all, 0);
+    }
+
+    #[test]
+    fn a_buffer_has_no_call_refused_and_still_counts_towards_the_limit() {
+        let cut = CancellationToken::new();
+        let account = Budget::new(0, 100).open(0, cut.clone());
+        let mut buffer = account.buffer();
+        buffer.set(100);
+        assert!(account.admits_more() && !cut.is_cancelled());
+        buffer.set(101);
+        assert!(cut.is_cancelled());
     }
 }

@@ -11,19 +11,20 @@ const PREFIX_BYTES: usize = 5;
 
 pub(crate) struct Meter {
     account: Account,
+    _call: Charge,
     /// Tonic's buffer for the responses never shrinks, so this grows with the largest.
-    call: Charge,
+    buffer: Charge,
 }
 
 impl Meter {
     /// Charges for the call, and for tonic's buffer, which stays as large as the largest message so far.
     pub(super) fn fit(request: &mut http::Request<Body>, account: &Account) -> Meter {
-        let (mut partial, mut charge) = (Partial::default(), account.charge(0));
+        let (mut partial, mut charge) = (Partial::default(), account.buffer());
         *request.body_mut() = Body::new(std::mem::take(request.body_mut()).map_frame(move |frame| {
             frame.data_ref().into_iter().for_each(|data| charge.set(partial.largest_after(data)));
             frame
         }));
-        Meter { account: account.clone(), call: account.charge(CALL_BYTES) }
+        Meter { account: account.clone(), _call: account.charge(CALL_BYTES), buffer: account.buffer() }
     }
 
     /// Charges for each piece of the response until it has left.
@@ -36,7 +37,7 @@ impl Meter {
     }
 
     fn charge_for(&mut self, data: Bytes) -> Bytes {
-        self.call.set(self.call.bytes().max(data.len()));
+        self.buffer.set(self.buffer.bytes().max(data.len()));
         Bytes::from_owner(Charged { _charge: self.account.charge(data.len()), data })
     }
 }

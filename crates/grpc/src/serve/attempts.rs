@@ -156,12 +156,13 @@ impl Clerk {
 
     /// Looks no further into an attempt than it must, so that a refusal is cheap.
     fn take(&mut self, Attempt { id, operation }: Attempt) {
-        let account = self.access.visitor.account();
+        let (account, bytes) = (self.access.visitor.account(), operation.as_ref().map_or(0, Message::encoded_len));
+        self.largest_bytes = self.largest_bytes.max(bytes);
         let is_work = !matches!(operation, Some(Operation { kind: Some(operation::Kind::Follow(_)) }));
         if !account.admits_more() || (is_work && !self.waiting_work.admits_more()) {
             return self.answer(id, &Response::Refused(Cause::Overloaded));
         }
-        let charge = account.charge(operation.as_ref().map_or(0, Message::encoded_len) + OVERHEAD_BYTES);
+        let charge = account.charge(bytes + OVERHEAD_BYTES);
         let waiting = (Slip { id, is_work, charge }, operation);
         if is_work { self.waiting_work.push(waiting) } else { self.waiting_followers.push_back(waiting) }
     }
@@ -190,7 +191,7 @@ impl Clerk {
     }
 
     fn finish(&mut self, slip: &Slip, response: &Response) {
-        self.largest_bytes = self.largest_bytes.max(slip.charge.bytes()).max(response.weight());
+        self.largest_bytes = self.largest_bytes.max(response.weight());
         if slip.is_work {
             self.working -= 1;
             self.expected_bytes = response.weight().max(self.expected_bytes / 2);
