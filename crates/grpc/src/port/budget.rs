@@ -164,7 +164,7 @@ mod tests {
     #[test]
     fn a_buffer_has_no_call_refused_and_still_counts_towards_the_limit() {
         let cut = CancellationToken::new();
-        let account = Budget::new(0, 100).open(0, cut.clone());
+        let account = Budget::new("a".into(), 0, 100).open(0, cut.clone());
         let mut buffer = account.buffer();
         buffer.set(100);
         assert!(account.admits_more() && !cut.is_cancelled());

@@ -176,12 +176,13 @@ fn check_identity(identity: &Identity, config: &Config, machine: &str) -> Result
 }
 
 fn check_peer_list(config: &Config, core: &Core) -> Result<(), ConfigError> {
-    if config.founders().could_split(core.membership()) {
-        return Err(ConfigError(
-            "the peer list names no majority of the cluster, and those few would found a second cluster if they lost \
-             their disks; list the others too, or give the cluster id"
-                .into(),
-        ));
+    let why = "the peer list names no majority of the cluster, and those few would found a second cluster if they lost \
+               their disks; list the others too, or give the cluster id";
+    match config.founders().could_split(core.membership()) {
+        true if config.peers().len() == 1 => return Err(ConfigError(why.into())),
+        // A leader with a longer list may have grown the cluster, which must still come back after a power cut.
+        true => tracing::warn!(node = %config.me().name, "{why}"),
+        false => {}
     }
     Ok(())
 }

@@ -31,11 +31,6 @@ impl World<'_> {
         let mut applier = Applier::new(self.workload.machine(), snapshots.clone());
         let replica = match Replica::start(config.clone(), &mut host.disk.store, &mut applier, entropy, Moment(0)) {
             Ok(replica) => replica,
-            // The cluster has shrunk since it stopped. Sooner or later it is given the cluster's id.
-            Err(Fault::Config(why)) if config.cluster_id.is_none() && why.0.contains("names no majority") => {
-                self.start_later(at);
-                return Ok(());
-            }
             Err(fault) => return self.handle_stop(at, Err(fault)),
         };
         // A machine on disk needs its snapshot only in the middle of an install, and otherwise removes it.
