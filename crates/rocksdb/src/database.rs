@@ -88,7 +88,7 @@ impl Database {
         }
         let is_due = self.turnover.is_flush_due()
             // Until the flush before is over, its WAL file is not there to be reused.
-            && !(self.turnover.is_warming_up() && self.is_flushing()?);
+            && !(self.turnover.is_mostly_padding() && self.is_flushing()?);
         if is_due || (writes.iter().any(|write| write.log.start.is_some()) && self.bytes_in_files()? > LARGE_BYTES) {
             self.start_flush()?;
         }

@@ -43,8 +43,13 @@ struct File {
 }
 
 impl Turnover {
+    /// If so, its flush can be put off at little cost in memory.
+    pub(crate) fn is_mostly_padding(&self) -> bool {
+        self.file.padding_bytes > self.file.bytes
+    }
+
     /// Whether the first files are still being filled.
-    pub(crate) fn is_warming_up(&self) -> bool {
+    fn is_warming_up(&self) -> bool {
         self.files_filled < PADDED_FILES
     }
 

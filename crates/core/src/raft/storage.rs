@@ -91,7 +91,9 @@ impl Core {
             _ => self.taken,
         };
         self.log.evict(unneeded.min(synced), 0);
-        self.log.evict(synced, self.config.tail_bytes);
+        // A follower whose machine has fallen behind the tail reads its entries from disk anyway.
+        let is_outrun = !self.is_leader() && self.taken.next() < self.log.tail_start();
+        self.log.evict(synced, if is_outrun { self.config.tail_bytes / 8 } else { self.config.tail_bytes });
     }
 
     /// Whether the current term and vote are on disk.

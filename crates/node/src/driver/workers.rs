@@ -218,7 +218,10 @@ fn load(store: &mut dyn LogStore, load: Load) -> Input {
     entries.map_or_else(|error| Input::Failed(error.into()), |entries| Input::Loaded(load, entries))
 }
 
-/// Group commit: all the writes that queued up during one sync share the next.
+/// A larger sync is hardly cheaper by the byte, and a store holds several copies of it in memory.
+const FULL_SYNC_BYTES: usize = 2 << 20;
+
+/// Group commit: the writes that queued up during one sync share the next.
 fn run_disk(
     mut store: Box<dyn LogStore>,
     jobs: &mpsc::Receiver<DiskJob>,
@@ -228,14 +231,18 @@ fn run_disk(
 ) {
     let (mut writes, mut loads) = (Vec::new(), Vec::new());
     for first in eagerly(jobs).take_while(|_| !stop.is_cancelled()) {
-        let mut last = None;
+        let (mut last, mut bytes) = (None, 0);
         for job in std::iter::once(first).chain(jobs.try_iter()) {
             match job {
                 DiskJob::Load(request) => loads.push(request),
                 DiskJob::Write(number, write) => {
                     last = Some(number);
+                    bytes += write.log.entries.iter().map(Entry::weight).sum::<usize>();
                     writes.push(*write);
                 }
+            }
+            if bytes >= FULL_SYNC_BYTES {
+                break;
             }
         }
         if let Some(last) = last {
