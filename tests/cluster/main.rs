@@ -25,6 +25,8 @@ use regnal_tests::{Command, Ledger};
 /// A snapshot for each few entries, sent in small chunks, and no log kept for a node that is away.
 fn eager_snapshots(tuning: &mut Tuning) {
     (tuning.snapshot_log_bytes, tuning.max_retained_bytes) = (2 << 10, 1);
+    // So little log would not outlast a follower's rest, and one that is not away would need snapshots too.
+    tuning.raft.follower_rest = std::time::Duration::ZERO;
     (tuning.raft.append_bytes, tuning.raft.window_bytes) = (1 << 10, 8 << 10);
 }
 

@@ -136,9 +136,11 @@ async fn a_restore_that_was_cut_short_is_done_again_with_its_request_keys() {
 
 #[tokio::test]
 async fn a_node_that_lost_its_table_refuses_to_start_and_heals_once_wiped() {
-    let mut cluster = shelves().start(3).await;
+    // The log is kept for a follower that lags. It would otherwise get a snapshot, and rebuild its table from that.
+    let mut cluster = shelves().tune(|tuning| tuning.max_retained_bytes = 1 << 30).start(3).await;
     let end = bury_the_log(&cluster, 0).await;
     cluster.crash("b").await;
+    assert_eq!(cluster.disk("b").clone().stored().unwrap().snapshot, None);
     cluster.disk("b").rows().clear().unwrap();
     let fault = cluster.try_restart("b").await.unwrap_err();
     assert!(matches!(fault, Fault::Store(_)) && fault.to_string().contains("table"), "{fault}");
