@@ -43,7 +43,7 @@ impl Core {
 
     /// Someone leads or may be about to, so give them a whole timeout.
     pub(super) fn wait_for_leader(&mut self) {
-        self.hurry_until = self.now;
+        (self.hurry_until, self.outranks_a_candidate) = (self.now, false);
         self.reset_election_timer();
     }
 
@@ -61,7 +61,9 @@ impl Core {
     fn may_campaign(&self) -> bool {
         // Until its removal is committed, a node may be the only one whose log can win.
         let was_voter = self.log.replaced_membership().is_some_and(|replaced| replaced.is_voter(self.id));
-        (self.membership().is_voter(self.id) || was_voter) && !self.is_disk_stalled()
+        // So may a learner, if a candidate holds a promotion of it that was overwritten here, and needs its vote.
+        let is_in_the_way = self.outranks_a_candidate && self.membership().seat(self.id).is_some();
+        (self.membership().is_voter(self.id) || was_voter || is_in_the_way) && !self.is_disk_stalled()
     }
 
     fn start_pre_vote(&mut self) {
@@ -117,7 +119,9 @@ impl Core {
         if is_ahead && self.leader() == Some(from) {
             self.step_down(Reason::LeaderCampaigns);
         }
-        let granted = is_ahead && last >= self.log.last() && !self.is_loyal_against(from);
+        let is_open = is_ahead && !self.is_loyal_against(from);
+        let granted = is_open && last >= self.log.last();
+        self.outranks_a_candidate |= is_open && !granted;
         if granted {
             // Do not split the vote that is about to be asked for.
             self.election_at = self.election_at.max(self.now + self.config.stagger());

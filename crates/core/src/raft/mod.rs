@@ -45,6 +45,8 @@ pub struct Core {
     hurry_until: Moment,
     /// This term's leader, if its connection has closed since its last heartbeat.
     suspect: Option<NodeId>,
+    /// Since the last leader, it has refused a pre-vote only because its own log is better.
+    outranks_a_candidate: bool,
     /// Campaigns in a row that ran out of time.
     slow_campaigns: u32,
     save_commit_at: Moment,
@@ -96,6 +98,7 @@ impl Core {
             election_at: now,
             hurry_until: now,
             suspect: None,
+            outranks_a_candidate: false,
             slow_campaigns: 0,
             save_commit_at: Moment::NEVER,
             taken: applied,
