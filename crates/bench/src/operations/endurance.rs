@@ -37,16 +37,20 @@ pub(crate) async fn run(Args { cycles, one_down, clients, payload }: Args) -> Re
     let (client, shape) = (Client::<Tally>::new(&cluster.peers())?, Shape::closed_loop(clients, payload));
     let mut load = Load::start(shape, |caller| Writer(client.clone(), shape.payload_of(caller)));
     load.begin_measuring();
-    let (mut memory_mib, mut disk_mib, mut restart_ms) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut memory_mib, mut disk_mib, mut restart_ms, mut level_ms) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut status = cluster.status(LEADER).await.context("the leader is down")?;
     for _ in 0..cycles {
         let (snapshot, mut peak_disk) = (status.snapshot, 0);
         if !one_down {
+            let applied = cluster.status(FOLLOWER).await.context("the follower is down")?.applied;
             cluster.kill(FOLLOWER);
             let began = Instant::now();
             cluster.start(FOLLOWER)?;
-            wait_for_status(&cluster, FOLLOWER, "a restart", |restarted| restarted.applied >= status.commit).await?;
+            wait_for_status(&cluster, FOLLOWER, "a restart", |restarted| restarted.applied >= applied).await?;
             restart_ms.push(began.elapsed().as_millis());
+            wait_for_status(&cluster, FOLLOWER, "it to catch up", |restarted| restarted.applied >= status.commit)
+                .await?;
+            level_ms.push(began.elapsed().as_millis());
         }
         while status.snapshot == snapshot {
             peak_disk = disk_use(&cluster, LEADER).max(peak_disk);
@@ -59,6 +63,6 @@ pub(crate) async fn run(Args { cycles, one_down, clients, payload }: Args) -> Re
     let measured = load.stop().await?;
     let (survivors, total) = (&THREE[..3 - usize::from(one_down)], measured.acknowledged * u64::from(payload));
     check_replicas::<Tally>(&cluster, survivors, &ClientOptions::default(), total).await?;
-    let figures = json!({ "scenario": "endurance", "peak_memory_mib": memory_mib, "peak_disk_mib": disk_mib, "restart_ms": restart_ms });
+    let figures = json!({ "scenario": "endurance", "peak_memory_mib": memory_mib, "peak_disk_mib": disk_mib, "restart_ms": restart_ms, "level_ms": level_ms });
     Ok(load::with(measured.report, figures))
 }
