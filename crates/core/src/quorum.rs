@@ -35,6 +35,7 @@ impl Membership {
     }
 }
 
+/// `majority_value` of booleans, in one pass: a leader asks this for each follower whenever it has entries to send.
 fn is_majority(voters: impl Iterator<Item = NodeId>, passes: impl Fn(NodeId) -> bool) -> bool {
     voters.map(|id| if passes(id) { 1 } else { -1 }).sum::<i32>() > 0
 }

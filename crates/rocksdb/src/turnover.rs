@@ -5,7 +5,7 @@
 //!
 //! A sync that overwrites is much quicker than one that appends, since it needs no journal commit. RocksDB reuses
 //! only WAL files that it has filled since it was opened, and small writes would take minutes to fill the two that
-//! take turns. So those two are filled with padding, a little with each write, so that no write waits long for it.
+//! take turns. So those two are filled with padding, spread over many writes, so that none waits long for it.
 
 use rocksdb::WriteBatch;
 

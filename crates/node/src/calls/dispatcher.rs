@@ -18,7 +18,8 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 /// The far end of a [`Caller`](super::Caller): gives requests to send, and takes their responses.
 ///
 /// Call [`flush`](Self::flush) when [`poll_news`](Self::poll_news) says so, after responses, and by
-/// [`next_deadline`](Self::next_deadline), and then [`wake_callers`](Self::wake_callers). Dropping it fails every call that is under way.
+/// [`next_deadline`](Self::next_deadline), and then [`wake_callers`](Self::wake_callers). Dropping it fails
+/// every call that is under way.
 #[derive(Debug)]
 pub struct Dispatcher {
     intake: Arc<Intake>,

@@ -19,7 +19,10 @@ use tokio_util::sync::CancellationToken;
 /// How long a node that stops waits for its threads.
 const STOP_PATIENCE: Duration = Duration::from_secs(20);
 
-/// A driver that has better things to do leaves more than this to the apply thread, even for a quick machine.
+/// Beyond this even a quick machine is left to the apply thread. A backlog of millions of its commands would hold
+/// up heartbeats for long enough to start an election.
+const MAX_INLINE_BYTES: usize = 512 << 10;
+/// The same, for a driver that has better things to do than wait for the result.
 const MAX_BUSY_INLINE_BYTES: usize = 8 << 10;
 
 pub(super) enum DiskJob {
@@ -49,10 +52,6 @@ pub(crate) struct Workers {
     /// Last, since its threads end only once their queues are closed.
     threads: Threads,
 }
-
-/// Beyond this even a quick machine is left to the apply thread. A backlog of millions of its commands would hold
-/// up heartbeats for long enough to start an election.
-const MAX_INLINE_BYTES: usize = 512 << 10;
 
 struct Threads {
     mailbox: Arc<Mailbox>,
