@@ -17,7 +17,7 @@ use tokio::sync::{Semaphore, watch};
 /// batched, so make many at once. Dropping a call's future does not take a write back.
 pub struct Node<M> {
     caller: Caller<M>,
-    raw: RawNode,
+    raw: Arc<RawNode>,
 }
 
 impl<M: Interface + Machine> Node<M> {
@@ -57,7 +57,7 @@ impl<M: Interface + Machine> Node<M> {
         let drain_timeout = tuning.raft.silence_limit() * 2;
         let parts = Parts { replica, clock: Clock::start(), mailbox, dispatcher, transport, workers, drain_timeout };
         tokio::spawn(async move { result_sender.send_replace(Some(driver::run(parts, status_sender).await)) });
-        Ok(Node { caller, raw })
+        Ok(Node { caller, raw: raw.into() })
     }
 }
 

@@ -152,22 +152,33 @@ fn round_trip<C: Codec<T>, T>(value: &T, out: &mut Vec<u8>) -> Result<(), CodecE
     C::admit(out).map(drop)
 }
 
+/// Kept small, since it is part of every caller's task.
+enum Stage<J> {
+    New(Option<J>),
+    Joined(Place),
+    Refused(Box<Response>),
+}
+
 /// Joins a batch when first polled, and reads the outcome once there is one.
 #[inline]
 fn wait<T>(
     join: impl FnOnce(&Waker) -> Result<Place, Cause>,
     read: impl Fn(Result<&[u8], &Response>) -> T,
 ) -> impl Future<Output = T> {
-    let (mut join, mut joined) = (Some(join), None);
-    poll_fn(move |context| {
-        if let Some(join) = join.take() {
-            // A refusal yields too, or a caller that retries in a loop would starve the node's own task.
-            joined = Some(join(context.waker()).inspect_err(|_| context.waker().wake_by_ref()));
-            return Poll::Pending;
+    let mut stage = Stage::New(Some(join));
+    poll_fn(move |context| match &mut stage {
+        Stage::New(join) => {
+            stage = match join.take().expect("a call is not polled after a panic")(context.waker()) {
+                Ok(place) => Stage::Joined(place),
+                Err(cause) => {
+                    // A refusal yields too, or a caller that retries in a loop would starve the node's own task.
+                    context.waker().wake_by_ref();
+                    Stage::Refused(Response::Refused(cause).into())
+                }
+            };
+            Poll::Pending
         }
-        match joined.as_ref().expect("the first poll set it") {
-            Ok(place) => place.poll(context).map(&read),
-            Err(cause) => Poll::Ready(read(Err(&Response::Refused(Cause::clone(cause))))),
-        }
+        Stage::Joined(place) => place.poll(context).map(&read),
+        Stage::Refused(refusal) => Poll::Ready(read(Err(refusal))),
     })
 }

@@ -12,6 +12,7 @@ pub(crate) use workers::Workers;
 use crate::Clock;
 use crate::calls::Dispatcher;
 use crate::transport::Transport;
+use eager::Eagerness;
 use meters::{Meters, Stopwatch};
 use regnal_core::Moment;
 use regnal_replica::rescue::BackupLabel;
@@ -78,6 +79,8 @@ pub(crate) async fn run(parts: Parts, status: watch::Sender<Status>) -> Result<(
         result: None,
     };
     let (mut events, mut has_unwoken) = (Vec::new(), false);
+    // A store with no thread has no sync to wait for.
+    let mut eagerness = driver.parts.workers.has_disk_thread().then(Eagerness::new);
     let result = loop {
         let has_more = driver.turn(&mut events);
         if let Some(result) = driver.result.take() {
@@ -93,15 +96,19 @@ pub(crate) async fn run(parts: Parts, status: watch::Sender<Status>) -> Result<(
             tokio::task::yield_now().await;
         }
         tokio::task::consume_budget().await;
-        poll_fn(|context| {
+        let is_expected = driver.parts.replica.has_write_under_way();
+        let news = poll_fn(|context| {
             let Parts { mailbox, dispatcher, .. } = &driver.parts;
             if mailbox.poll_take(context, &mut events) || has_more || dispatcher.poll_news(context) {
                 return Poll::Ready(());
             }
             let deadline = driver.next_deadline();
             if driver.parts.clock.poll_alarm(context, deadline) { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
+        });
+        match &mut eagerness {
+            Some(eagerness) => eagerness.news(is_expected, news).await,
+            None => news.await,
+        }
     };
     driver.publisher.publish(&driver.parts.replica);
     let Driver { parts: Parts { mailbox, dispatcher, transport, workers, .. }, askers, publisher, .. } = driver;

@@ -1,6 +1,6 @@
 //! Whatever can block runs on a thread of its own, and posts its result to the driver.
 
-use super::eager::eagerly;
+use super::eager::Eagerness;
 use super::mailbox::{Event, Mailbox};
 use super::meters;
 use crate::backup::{Piece, PieceWriter};
@@ -85,7 +85,7 @@ impl Threads {
     ) -> Result<mpsc::Sender<J>, Fault> {
         let (sender, jobs) = mpsc::channel();
         self.spawn(name, move |mailbox, stop| {
-            eagerly(&jobs).take_while(|_| !stop.is_cancelled()).for_each(|job| run(job, mailbox));
+            Eagerness::new().jobs(&jobs).take_while(|_| !stop.is_cancelled()).for_each(|job| run(job, mailbox));
         })?;
         Ok(sender)
     }
@@ -144,6 +144,10 @@ impl Workers {
             Disk::Inline(store)
         };
         Ok(Workers { threads, disk, applier, is_quick, apply_jobs, apply_backlog: 0, file_jobs, snapshots })
+    }
+
+    pub(super) fn has_disk_thread(&self) -> bool {
+        matches!(self.disk, Disk::Thread(_))
     }
 
     /// Gives the result if the job ran at once. A send fails only if its thread has posted a failure.
@@ -229,7 +233,7 @@ fn run_disk(
     stop: &CancellationToken,
 ) {
     let (mut writes, mut loads) = (Vec::new(), Vec::new());
-    for first in eagerly(jobs).take_while(|_| !stop.is_cancelled()) {
+    for first in Eagerness::new().jobs(jobs).take_while(|_| !stop.is_cancelled()) {
         let (mut last, mut bytes) = (None, 0);
         for job in std::iter::once(first).chain(jobs.try_iter()) {
             match job {

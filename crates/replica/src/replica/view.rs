@@ -21,6 +21,12 @@ pub struct Usage {
 }
 
 impl Replica {
+    /// Whether it waits for its own disk or, as the leader, for a quorum's.
+    pub fn has_write_under_way(&self) -> bool {
+        let is_uncommitted = |core: &Core| core.is_leader() && core.hard_state().commit < core.last().index;
+        !self.out.is_synced() || self.core().is_some_and(is_uncommitted)
+    }
+
     /// The id of its store.
     pub fn id(&self) -> NodeId {
         self.out.me.id
