@@ -241,6 +241,8 @@ impl Core {
         if self.membership().is_joint() && self.log.replaced_membership().is_none() && may_append {
             self.append(Payload::Membership(Arc::new(self.membership().settled())));
         } else if self.is_outsider()
+            // Until then nobody may have answered, and the best successor could be a dead one.
+            && self.is_established()
             && let Some(successor) = self.best_successor()
         {
             // It is declined only while another handover is under way, which serves as well.
