@@ -64,6 +64,50 @@ async fn each_node_in_turn_heals_from_a_lost_disk_under_a_new_id() {
     cluster.finish().await;
 }
 
+/// The first three still have the peer list that they were founded with.
+async fn three_grown_to_five() -> Cluster<Ledger<true>> {
+    let mut cluster = three_on(&MemoryNetwork::default()).await;
+    let promote = vec![cluster.add().await.into(), cluster.add().await.into()];
+    cluster["a"].change_members(Change { promote, ..Change::default() }).await.unwrap();
+    cluster.converge().await;
+    cluster
+}
+
+#[tokio::test(start_paused = true)]
+async fn founders_that_all_lose_their_disks_found_nothing_beside_later_members() {
+    for (leader, downtime) in [("a", Duration::ZERO), ("a", AGES), ("d", Duration::ZERO), ("d", AGES)] {
+        let mut cluster = three_grown_to_five().await;
+        cluster["a"].transfer_leadership(leader).await.unwrap();
+        for name in ["a", "b", "c"] {
+            cluster.swap_disk(name, MemoryStore::default()).await;
+        }
+        tokio::time::sleep(downtime).await;
+        for name in ["a", "b", "c"] {
+            cluster.restart(name).await;
+        }
+        assert!(cluster["a"].with_timeout(AGES).read(()).await.is_err(), "it served an empty state");
+        // Once heard of, the survivors are not forgotten.
+        cluster.partition(&["a", "b", "c"], &["d", "e"]);
+        assert!(cluster["a"].with_timeout(AGES).read(()).await.is_err(), "it served an empty state");
+        cluster.finish().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_heals_though_all_its_listed_peers_have_left() {
+    let mut cluster = three_grown_to_five().await;
+    cluster["a"].change_members(remove(&["b", "c"])).await.unwrap();
+    for name in ["b", "c"] {
+        assert!(matches!(cluster.stopped(name).await, Err(Fault::Retired)));
+    }
+    let old_id = cluster["a"].status().await.id;
+    cluster.wipe("a").await;
+    let is_healed = |status: &_| roster(status) == "a d e" && status.membership.retired.contains(&old_id);
+    cluster.wait_for("a", "take its seat back", is_healed).await;
+    assert_holds(&cluster, [1]).await;
+    cluster.finish().await;
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_wiped_node_helps_no_node_that_lacks_a_write_to_lead() {
     let mut cluster = three_on(&MemoryNetwork::default()).await;

@@ -122,7 +122,7 @@ impl BackupFacts {
             format: BACKUP_VERSION,
             bytes: info.bytes,
             taken_at: humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since_epoch).to_string(),
-            machine: info.machine.to_string(),
+            machine: info.machine.name.to_string(),
             cluster: info.seed.cluster.to_string(),
             epoch: info.seed.epoch.0,
             term: info.seed.last.term.0,
@@ -152,7 +152,7 @@ impl FolderFacts {
             kind: "data",
             name: identity.map(|it| it.name.to_string()),
             id: identity.map(|it| it.id.to_string()),
-            machine: identity.map(|it| it.machine.to_string()),
+            machine: identity.map(|it| it.machine.name.to_string()),
             state: match allegiance {
                 Some(Allegiance::Member(_)) => "member",
                 Some(Allegiance::Retired(_)) => "removed",

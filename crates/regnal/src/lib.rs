@@ -79,7 +79,7 @@ pub mod store {
     pub use regnal_clock::Time;
     pub use regnal_core::{Entry, FileNumber, HardState, LogPosition, LogStart, LogWrite, Snapshot};
     pub use regnal_replica::store::*;
-    pub use regnal_replica::{Identity, wire};
+    pub use regnal_replica::{Identity, MachineId, wire};
     #[cfg(feature = "rocksdb")]
     pub use regnal_rocksdb::RocksStore;
 }

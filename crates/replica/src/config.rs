@@ -117,6 +117,10 @@ impl Config {
         &self.peers.0
     }
 
+    pub(crate) fn lists(&self, name: &str) -> bool {
+        self.peers().iter().any(|peer| *peer.name == *name)
+    }
+
     pub(crate) fn founders(&self) -> Founders {
         Founders(self.cluster_id.is_none().then_some(self.peers().len()))
     }

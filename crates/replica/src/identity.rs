@@ -1,4 +1,4 @@
-use crate::{Heritage, Seed};
+use crate::{ConfigError, Heritage, Seed};
 use regnal_core::{Checkpoint, LogPosition, LoggedTime, Member, Membership, NodeId};
 use std::{fmt, sync::Arc};
 
@@ -39,6 +39,15 @@ pub struct Charter {
     pub heritage: Heritage,
 }
 
+/// Tells one state machine's saved state from another's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MachineId {
+    /// Its name.
+    pub name: Arc<str>,
+    /// Whether its state is in the store's table. Neither kind can read what the other saves.
+    pub is_on_disk: bool,
+}
+
 /// Whose store this is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
@@ -46,8 +55,8 @@ pub struct Identity {
     pub id: NodeId,
     /// The node's name.
     pub name: Arc<str>,
-    /// The name of the state machine whose bytes it holds.
-    pub machine: Arc<str>,
+    /// The state machine whose bytes it holds.
+    pub machine: MachineId,
     /// Where it stands with its cluster.
     pub allegiance: Allegiance,
     /// The backup that it was filled from.
@@ -70,6 +79,22 @@ pub enum Allegiance {
 impl fmt::Display for ClusterId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}", self.0)
+    }
+}
+
+impl MachineId {
+    /// Refuses `saved` state unless it is this machine's.
+    pub(crate) fn check(&self, saved: &MachineId) -> Result<(), ConfigError> {
+        let kind = |machine: &MachineId| if machine.is_on_disk { "DiskMachine" } else { "StateMachine" };
+        let (theirs, ours) = (&saved.name, &self.name);
+        if theirs != ours {
+            Err(ConfigError(format!("the data belongs to the state machine {theirs:?}, not to {ours:?}")))
+        } else if saved.is_on_disk != self.is_on_disk {
+            let (theirs, kind) = (kind(saved), kind(self));
+            Err(ConfigError(format!("the data was saved by {ours:?} as a {theirs}, and this node runs it as a {kind}")))
+        } else {
+            Ok(())
+        }
     }
 }
 

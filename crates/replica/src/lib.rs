@@ -33,7 +33,7 @@ pub use fault::{Fault, panic_text};
 pub use files::{FileDone, FileJob, Files, Save};
 pub use heritage::{Era, Heritage, Seed};
 pub use history::{AppliedBatch, Page};
-pub use identity::{Allegiance, Ballot, Charter, ClusterId, Epoch, Identity, Proposal};
+pub use identity::{Allegiance, Ballot, Charter, ClusterId, Epoch, Identity, MachineId, Proposal};
 pub use packet::{Content, Lane, MAX_PACKET_BYTES, Packet, Report, Ticket};
 pub use record::{KeyedReply, Record, SessionLimits, SessionState, SnapshotHeader};
 pub use replica::{Caller, Effect, Entropy, Input, Replica, Usage};

@@ -1,6 +1,6 @@
 //! What a replica puts into log entries and snapshots.
 
-use crate::{Batch, SealedBatch, Sequence, SessionId};
+use crate::{Batch, MachineId, SealedBatch, Sequence, SessionId};
 use bytes::Bytes;
 use regnal_core::{Checkpoint, LoggedTime};
 use std::{sync::Arc, time::Duration};
@@ -50,8 +50,8 @@ impl Default for SessionLimits {
 /// The library's part of a snapshot file. The machine's own bytes follow it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SnapshotHeader {
-    /// The name of the state machine.
-    pub machine: Arc<str>,
+    /// The state machine that saved it.
+    pub machine: MachineId,
     /// What the snapshot covers.
     pub checkpoint: Checkpoint,
     /// The limits in force.

@@ -41,6 +41,10 @@ impl Folder {
         Ok(Folder { path, handle })
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Where the store is. If there is none, `fill` writes one into an empty folder, which is then renamed.
     pub(crate) fn store(&self, fill: impl FnOnce(&Path) -> Result<(), StoreError>) -> Result<PathBuf, StoreError> {
         let store = self.path.join(STORE);

@@ -38,7 +38,12 @@ impl RocksStore {
     /// are a folder that is in use, one that holds other things and no store, and a store of a newer format.
     pub fn open(dir: impl AsRef<Path>) -> Result<RocksStore, StoreError> {
         let folder = Folder::lock(dir.as_ref())?;
-        RocksStore::at(&folder.store(create)?, Arc::new(folder))
+        let store = folder.store(|draft| {
+            // A mistyped path or a disk that is not mounted looks just like a first start.
+            tracing::warn!("there is no store in {}, so this node starts empty", folder.path().display());
+            create(draft)
+        })?;
+        RocksStore::at(&store, Arc::new(folder))
     }
 
     /// Opens the store at `path`, within `folder`.

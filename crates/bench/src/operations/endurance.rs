@@ -69,7 +69,11 @@ impl<C: Call> Call for Rationed<C> {
         // It is closed at the end, when each caller makes one more.
         self.1.allowed.acquire().await.map(|permit| permit.forget()).unwrap_or_default();
         let result = self.0.call().await;
-        if result.is_ok() { self.1.made.add_permits(1) } else { self.1.made.close() }
+        if result.is_ok() {
+            self.1.made.add_permits(1)
+        } else {
+            self.1.made.close()
+        }
         result
     }
 }
@@ -100,7 +104,8 @@ pub(crate) async fn run(Args { cycles, restart_every, one_down, clients, payload
     // A caller's own error says more than that a step failed.
     let total = load.stop().await?.acknowledged * u64::from(payload);
     outcome?;
-    check_replicas::<Tally>(&run.cluster, &THREE[..3 - usize::from(one_down)], &ClientOptions::default(), total).await?;
+    check_replicas::<Tally>(&run.cluster, &THREE[..3 - usize::from(one_down)], &ClientOptions::default(), total)
+        .await?;
     let shape = json!({ "scenario": "endurance", "clients": clients, "payload": payload });
     Ok(load::with(shape, serde_json::to_value(run.figures)?))
 }

@@ -58,8 +58,10 @@ async fn with_a_majority_wiped_nothing_is_served_and_the_log_says_what_to_do() {
     let mut nodes = cluster(&THREE).await;
     call(&nodes, &["add", "1"]).await.printed("1");
     ["a", "b"].into_iter().for_each(|name| nodes.wipe(name).unwrap());
+    fs::create_dir(nodes.data("b")).unwrap();
     ["a", "b"].into_iter().for_each(|name| nodes.start(name).unwrap());
     for name in ["a", "b"] {
+        nodes.logged(name, "so this node starts empty").await.unwrap();
         nodes.logged(name, "a survivor with `regnal recover` or from a backup with `regnal restore`").await.unwrap();
     }
     nodes.logged("c", "a majority of the voters must be up, with their data").await.unwrap();

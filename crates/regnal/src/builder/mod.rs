@@ -139,10 +139,6 @@ struct Prepared<M> {
 #[cfg(feature = "rocksdb")]
 fn open_store(settings: &Config) -> Result<Box<dyn LogStore>, StartError> {
     let folder = settings.data.as_ref().ok_or_else(|| crate::config::missing("data"))?;
-    if !folder.exists() {
-        let path = std::path::absolute(folder).unwrap_or_else(|_| folder.clone());
-        tracing::warn!("there is no data folder at {}, so this node starts empty", path.display());
-    }
     match crate::store::RocksStore::open(folder) {
         Ok(store) => Ok(Box::new(store)),
         Err(error) => Err(StartError::Data { folder: Some(folder.clone()), fault: error.into() }),

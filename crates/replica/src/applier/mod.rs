@@ -272,7 +272,7 @@ impl Applier {
     }
 
     fn header(&self, checkpoint: Checkpoint, sessions: Vec<SessionState>) -> SnapshotHeader {
-        let (machine, limits, keys) = (self.spec.name.into(), self.limits, self.keys.replies());
+        let (machine, limits, keys) = (self.spec.id(), self.limits, self.keys.replies());
         SnapshotHeader { machine, checkpoint, limits, sessions, keys }
     }
 

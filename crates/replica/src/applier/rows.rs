@@ -53,9 +53,7 @@ impl Applier {
 
     /// Takes the library's part of a saved state.
     pub(super) fn adopt(&mut self, header: SnapshotHeader) -> Result<(), Fault> {
-        if *header.machine != *self.spec.name {
-            return Err(Fault::OtherMachine { theirs: header.machine, ours: self.spec.name.into() });
-        }
+        self.spec.id().check(&header.machine)?;
         self.begin(header.checkpoint);
         self.limits = header.limits;
         self.sessions = Sessions::new(header.sessions, self.spec.is_on_disk);
@@ -73,7 +71,7 @@ impl Applier {
             state.set_in(Space::RequestKey, &request_key(&known), is_kept.then(|| known.encode()));
         }
         let checkpoint = self.checkpoint.clone().expect("an applier on disk is told where the log begins");
-        let (machine, limits) = (self.spec.name.into(), self.limits);
+        let (machine, limits) = (self.spec.id(), self.limits);
         let header = SnapshotHeader { machine, checkpoint, limits, sessions: Vec::new(), keys: Vec::new() };
         state.set_in(Space::Header, &[], Some(header.encode()));
         Ok(state.commit()?)

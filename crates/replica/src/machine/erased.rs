@@ -1,5 +1,5 @@
 use super::{Capture, Codec, CodecError, Context, Interface, Snapshotter, StateMachine, Transaction};
-use crate::Batch;
+use crate::{Batch, MachineId};
 use std::io::{self, Read};
 
 /// A machine in terms of bytes, which is all that the library needs.
@@ -50,6 +50,10 @@ pub struct Spec {
 }
 
 impl Spec {
+    pub(crate) fn id(&self) -> MachineId {
+        MachineId { name: self.name.into(), is_on_disk: self.is_on_disk }
+    }
+
     /// The spec of a machine with the interface `I`.
     pub(super) fn of<I: Interface>(quick: bool) -> Spec {
         Spec {

@@ -3,12 +3,16 @@
 //! The first name proposes everyone's ids. Each node syncs a promise, and once *all* have promised,
 //! the founder stores the charter. A node that has a charter never promises again, so a second list
 //! can be founded only if nobody is left that accepted the first.
+//!
+//! A cluster can outgrow the peer list, and then outlive every node on it. Its survivors keep calling their old
+//! addresses, so an empty node listens for a moment before it promises.
 
+use super::greeting::leaderless_hello_pause;
 use super::note;
 use super::outbox::Outbox;
 use super::seeded::{Seeded, describe};
 use crate::{Allegiance, Ballot, Charter, ClusterId, Config, Content, Epoch, Proposal, Report, Seed, Ticket};
-use regnal_core::Member;
+use regnal_core::{Member, Moment};
 use std::{collections::BTreeMap, sync::Arc};
 
 #[derive(Debug)]
@@ -21,6 +25,9 @@ pub(super) struct Founding {
     /// The newest restored or recovered cluster that has answered. What is left of an older one may still
     /// have a leader, and a seat for this name.
     successor: Option<(Epoch, ClusterId)>,
+    listens_until: Moment,
+    /// A node outside the peer list, whose cluster has a member of this node's name.
+    survivor: Option<Arc<str>>,
 }
 
 #[derive(Debug)]
@@ -54,8 +61,24 @@ fn ballot_of(promise: Option<&Proposal>) -> Ballot {
 }
 
 impl Founding {
-    pub(super) fn new(out: &mut Outbox, seeded: Option<Seeded>) -> Founding {
-        Founding { heard: BTreeMap::new(), promised_at: out.ticket(), seeded, successor: None }
+    pub(super) fn new(out: &mut Outbox, config: &Config, seeded: Option<Seeded>) -> Founding {
+        // A list of one is never outgrown, and a restore is meant to begin a new cluster.
+        let may_be_outlived = config.peers().len() > 1 && seeded.is_none();
+        let listens_until = if may_be_outlived { out.now + 2 * leaderless_hello_pause(config) } else { out.now };
+        let (heard, promised_at) = (BTreeMap::new(), out.ticket());
+        Founding { heard, promised_at, seeded, successor: None, listens_until, survivor: None }
+    }
+
+    fn may_promise(&self, out: &Outbox, config: &Config) -> bool {
+        config.cluster_id.is_none() && self.survivor.is_none() && out.now >= self.listens_until
+    }
+
+    /// Notes that `from` is in a cluster of these `members`.
+    pub(super) fn hear_of_members(&mut self, config: &Config, from: &Member, members: &[Member]) {
+        let has_our_seat = members.iter().any(|member| member.name == config.me().name);
+        if has_our_seat && !config.lists(&from.name) && self.seeded.is_none() {
+            self.survivor = Some(from.name.clone());
+        }
     }
 
     pub(super) fn seed(&self) -> Option<Seed> {
@@ -74,7 +97,7 @@ impl Founding {
 
     /// Notes a peer's greeting, unless a later one has been heard.
     pub(super) fn hear(&mut self, config: &Config, from: &Member, ticket: Option<Ticket>, word: Word) {
-        let is_peer = from.name != config.me().name && config.peers().iter().any(|peer| peer.name == from.name);
+        let is_peer = from.name != config.me().name && config.lists(&from.name);
         match (self.heard.get_mut(&from.name), ticket) {
             // One store's word only moves forward, whatever order its packets arrive in.
             (Some(heard), _) if heard.member.id == from.id => {
@@ -142,7 +165,7 @@ impl Founding {
         let promised = ballot_of(promise(out));
         let names_us = founders[0].id == from.id && founders.iter().any(|founder| founder.id == out.me.id);
         // A dead founder's late proposal must not take back a promise to its successor.
-        if names_us && config.cluster_id.is_none() && promised == replaces && *ballot > promised {
+        if names_us && self.may_promise(out, config) && promised == replaces && *ballot > promised {
             self.make_promise(out, proposal);
         }
         out.send(from, Content::Greeting { ticket: None, report: Box::new(Founding::report(out)) });
@@ -156,7 +179,7 @@ impl Founding {
     /// The founder's next step. Gives the proposal once everyone has promised it.
     pub(super) fn drive(&mut self, out: &mut Outbox, config: &Config, may_resend: bool) -> Option<Proposal> {
         let (first, others) = config.peers().split_first()?;
-        if first.name != out.me.name || config.cluster_id.is_some() {
+        if first.name != out.me.name || !self.may_promise(out, config) {
             return None;
         }
         let empty_peer = |name| match self.heard.get(name)? {
@@ -197,26 +220,32 @@ impl Founding {
         let silent: Vec<_> =
             config.peers().iter().map(|peer| &peer.name).filter(is_silent).map(|name| &**name).collect();
         let other_seed = |(name, heard): (_, &Heard)| match heard.word {
-            Word::OtherSeed { seed, has_cluster: false } => Some(format!("{name} holds {}", describe(seed))),
-            Word::OtherSeed { .. } => {
-                Some(format!("{name} is in a cluster already, which only an empty node can join"))
-            }
+            Word::OtherSeed { seed, .. } => Some(format!("{name} holds {}", describe(seed))),
             _ => None,
         };
         let other_seeds: Vec<_> = self.heard.iter().filter_map(other_seed).collect();
-        if !other_seeds.is_empty() {
+        let first_to_say =
+            |is_it: fn(&Word) -> bool| self.heard.iter().find(|(_, heard)| is_it(&heard.word)).map(|(name, _)| name);
+        if let Some(name) = first_to_say(|word| matches!(word, Word::OtherSeed { has_cluster: true, .. })) {
+            format!(
+                "this node holds {}, but {name} is in a cluster already, which only an empty node can join. To join \
+                 it, start this node alone on an empty folder: that cluster may have writes that the backup lacks",
+                describe(self.seed())
+            )
+        } else if !other_seeds.is_empty() {
             format!(
                 "this node holds {}, but {}. A cluster is founded only when every peer holds the same backup: give \
                  each an empty folder and `regnal restore` the same file",
                 describe(self.seed()),
                 other_seeds.join(", and ")
             )
-        } else if self.heard.values().any(|heard| matches!(heard.word, Word::InCluster)) {
-            "waiting for the cluster's leader to let this empty node in. That takes a majority of the voters, with \
-             their data. If a majority has lost its data, nothing can be served: bring those disks back, or start a \
-             new cluster, from a survivor with `regnal recover` or from a backup with `regnal restore`. If the \
-             cluster has never served, its first start was interrupted: empty every node's folder and start again"
-                .into()
+        } else if let Some(name) = first_to_say(|word| matches!(word, Word::InCluster)).or(self.survivor.as_ref()) {
+            format!(
+                "{name} is in a cluster; waiting for its leader to let this empty node in. That takes a majority of \
+                 the voters, with their data. If a majority has lost its data, nothing can be served: bring those \
+                 disks back, or start a new cluster, from a survivor with `regnal recover` or from a backup with \
+                 `regnal restore`"
+            )
         } else if let Some(id) = config.cluster_id {
             format!("waiting to hear from a member of cluster {id}")
         } else if silent.is_empty() {

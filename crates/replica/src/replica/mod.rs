@@ -169,6 +169,7 @@ impl Replica {
     }
 
     fn handle_packet(&mut self, packet: Packet) {
+        self.call_back_if_unlisted(&packet);
         if packet.to.is_some_and(|to| to != self.out.me.id) || packet.from.id == self.out.me.id {
             return;
         }

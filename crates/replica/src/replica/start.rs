@@ -6,6 +6,7 @@ use super::outbox::Outbox;
 use super::seeded::Seeded;
 use super::serving::Serving;
 use super::{Effect, Ending, Phase, Replica, note};
+use crate::machine::Spec;
 use crate::store::{LogStore, Stored};
 use crate::{Allegiance, Applier, Charter, Config, ConfigError, Done, Fault, Identity, Job, MAX_NAME_BYTES};
 use regnal_core::{
@@ -39,7 +40,7 @@ impl Replica {
         let fresh = || Identity {
             id: NodeId(rng.u64(..)),
             name: config.me().name.clone(),
-            machine: spec.name.into(),
+            machine: spec.id(),
             allegiance: Allegiance::Empty(None),
             seed: None,
         };
@@ -48,11 +49,11 @@ impl Replica {
         let is_misnamed = |identity: &Identity| {
             is_blank
                 && identity.allegiance == Allegiance::Empty(None)
-                && check_identity(identity, &config, spec.name).is_err()
+                && check_identity(identity, &config, spec).is_err()
         };
         let identity = stored.identity.clone().filter(|identity| !is_misnamed(identity)).unwrap_or_else(fresh);
         let is_new = stored.identity.as_ref() != Some(&identity);
-        check_identity(&identity, &config, spec.name)?;
+        check_identity(&identity, &config, spec)?;
         let (allegiance, seed) = (identity.allegiance.clone(), identity.seed);
         let mut out =
             Outbox::new(now, identity, config.me().address.clone(), stored.ceiling, config.tuning.clock_block);
@@ -67,7 +68,7 @@ impl Replica {
                 let seeded = Seeded::open(seed, store, &stored, applier)?;
                 note!(info, out, "holding {seed}");
                 in_use = Some(seeded.snapshot.file.number);
-                Phase::Founding(Founding::new(&mut out, Some(seeded)))
+                Phase::Founding(Founding::new(&mut out, &config, Some(seeded)))
             }
             Allegiance::Empty(_) if stored.last > Index(0) || stored.hard_state != HardState::default() => {
                 return Err(Fault::damaged("the store has a log, but no record of its cluster"));
@@ -75,7 +76,7 @@ impl Replica {
             Allegiance::Empty(_) if applier.open_table(store)?.is_some() => {
                 return Err(Fault::damaged("the store has a machine's state, but no record of its cluster"));
             }
-            Allegiance::Empty(_) => Phase::Founding(Founding::new(&mut out, None)),
+            Allegiance::Empty(_) => Phase::Founding(Founding::new(&mut out, &config, None)),
             Allegiance::Member(charter) => {
                 let (checkpoint, job) = choose_state(&stored, &charter, applier.open_table(store)?, spec.is_on_disk);
                 if spec.is_on_disk && checkpoint.last.index < stored.base.index {
@@ -157,14 +158,14 @@ pub(crate) fn choose_state(
     }
 }
 
-fn check_identity(identity: &Identity, config: &Config, machine: &str) -> Result<(), ConfigError> {
-    let Identity { name, machine: stored_machine, allegiance, .. } = identity;
-    let problem = if !(1..=MAX_NAME_BYTES).contains(&machine.len()) {
+fn check_identity(identity: &Identity, config: &Config, spec: Spec) -> Result<(), ConfigError> {
+    let Identity { name, machine, allegiance, .. } = identity;
+    let problem = if !(1..=MAX_NAME_BYTES).contains(&spec.name.len()) {
         format!("a state machine's name must have from 1 to {MAX_NAME_BYTES} bytes")
     } else if *name != config.me().name {
         format!("the data belongs to node {name}, not to {}", config.me().name)
-    } else if **stored_machine != *machine {
-        format!("the data belongs to the state machine {stored_machine:?}, not to {machine:?}")
+    } else if let Err(ConfigError(problem)) = spec.id().check(machine) {
+        problem
     } else if let (Some(charter), Some(wanted)) = (allegiance.charter(), config.cluster_id)
         && charter.id != wanted
     {

@@ -7,11 +7,11 @@ use crate::heritage::leaves_room;
 use crate::machine::{Capture, Position};
 use crate::store::{LogStore, Stored, Write};
 use crate::wire::Wire;
-use crate::{Allegiance, ClusterId, Config, Epoch, Fault, Identity, Seed, SnapshotHeader};
+use crate::{Allegiance, ClusterId, Config, Epoch, Fault, Identity, MachineId, Seed, SnapshotHeader};
 use regnal_core::{Checkpoint, FileNumber, Index, LogStart, LogWrite, LoggedTime, NodeId, Snapshot};
+use std::fmt;
 use std::io::{self, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{fmt, sync::Arc};
 
 const MAGIC: &[u8; 8] = b"REGNALBK";
 /// The version of a backup's layout. The snapshot in it carries the disk version too.
@@ -35,8 +35,8 @@ pub struct BackupInfo {
     pub seed: Seed,
     /// The wall clock of the node that gave it.
     pub taken_at: LoggedTime,
-    /// The name of the state machine.
-    pub machine: Arc<str>,
+    /// The state machine that saved it.
+    pub machine: MachineId,
     /// The last entry that it covers, and the members there.
     pub checkpoint: Checkpoint,
     /// The length of the file.

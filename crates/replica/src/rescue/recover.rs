@@ -26,7 +26,10 @@ impl Takeover {
         let member = stored.identity.as_ref().and_then(|identity| Some((identity, identity.allegiance.charter()?)));
         let (identity, old) = member.ok_or_else(|| refusal("it has never been part of a cluster"))?;
         if stored.last.0 == 0 {
-            return Err(refusal("it has none of its cluster's data"));
+            return Err(refusal(
+                "it has none of its cluster's data. Try another survivor, or `regnal restore`. If the cluster was \
+                 cut short while it was being founded, and never served, move every node's folder aside and start again",
+            ));
         }
         let address = survey.address.clone().ok_or_else(|| refusal("it was still catching up as a newcomer"))?;
         // No node will ever replay what lies before this log, and what comes after it is the new cluster's.

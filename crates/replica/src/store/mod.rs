@@ -18,7 +18,10 @@ use std::{io, sync::Arc};
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     /// Data that was synced is missing or altered.
-    #[error("{0}; move this node's data folder aside and start it again, and it will heal from its peers")]
+    #[error(
+        "{0}; if a majority of the voters still have their data, move this node's data folder aside and start it \
+         again, and it will heal from them. Keep the folder until it has"
+    )]
     Damaged(String),
     /// Anything else, such as a full disk or a folder that is in use.
     #[error(transparent)]

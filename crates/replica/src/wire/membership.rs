@@ -2,7 +2,7 @@
 
 use super::check::{self, address, name, number, present, required};
 use super::{Convert, DISK_VERSION, List, WireError, proto};
-use crate::{Allegiance, Ballot, Charter, ClusterId, Epoch, Heritage, Identity, Proposal, Seed};
+use crate::{Allegiance, Ballot, Charter, ClusterId, Epoch, Heritage, Identity, MachineId, Proposal, Seed};
 use regnal_core::{LoggedTime, Member, Membership, NodeId, Peer, Revision, Seat, Standing};
 
 impl Convert for Peer {
@@ -145,7 +145,8 @@ impl Convert for Identity {
             version: DISK_VERSION,
             id: self.id.0,
             name: self.name[..].into(),
-            machine: self.machine[..].into(),
+            machine: self.machine.name[..].into(),
+            is_on_disk: self.machine.is_on_disk,
             allegiance: Some(allegiance),
             seed: self.seed.map(|seed| seed.to_proto()),
         }
@@ -163,7 +164,7 @@ impl Convert for Identity {
         Ok(Identity {
             id: NodeId(identity.id),
             name: name(identity.name)?,
-            machine: name(identity.machine)?,
+            machine: MachineId { name: name(identity.machine)?, is_on_disk: identity.is_on_disk },
             allegiance,
             seed: identity.seed.map(Seed::from_proto).transpose()?,
         })

@@ -166,6 +166,9 @@ pub struct Identity {
     /// The backup that it was filled from.
     #[prost(message, optional, tag = "9")]
     pub seed: ::core::option::Option<Seed>,
+    /// Whether the machine keeps its state in the store's table.
+    #[prost(bool, tag = "10")]
+    pub is_on_disk: bool,
     #[prost(oneof = "identity::Allegiance", tags = "5, 6, 7, 8")]
     pub allegiance: ::core::option::Option<identity::Allegiance>,
 }
@@ -289,6 +292,9 @@ pub struct SnapshotHeader {
     /// Oldest first.
     #[prost(message, optional, tag = "6")]
     pub keys: ::core::option::Option<crate::wire::list::named::KeyedReplies>,
+    /// Whether the machine keeps its state in a table, so that rows follow.
+    #[prost(bool, tag = "7")]
+    pub is_on_disk: bool,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct SessionState {

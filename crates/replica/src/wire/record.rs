@@ -3,8 +3,8 @@
 use super::check::{self, length, name, nanos, number, present, request_batch, required};
 use super::{Convert, DISK_VERSION, List, WireError, proto};
 use crate::{
-    Batch, Epoch, KeyedReply, MAX_KEY_BYTES, Record, SealedBatch, Sequence, SessionId, SessionLimits, SessionState,
-    SnapshotHeader,
+    Batch, Epoch, KeyedReply, MAX_KEY_BYTES, MachineId, Record, SealedBatch, Sequence, SessionId, SessionLimits,
+    SessionState, SnapshotHeader,
 };
 use regnal_core::LoggedTime;
 use std::{sync::Arc, time::Duration};
@@ -117,7 +117,8 @@ impl Convert for SnapshotHeader {
     fn to_proto(&self) -> Self::Proto {
         proto::SnapshotHeader {
             version: DISK_VERSION,
-            machine: self.machine[..].into(),
+            machine: self.machine.name[..].into(),
+            is_on_disk: self.machine.is_on_disk,
             checkpoint: Some(self.checkpoint.to_proto()),
             limits: Some(self.limits.to_proto()),
             sessions: List::of(&self.sessions),
@@ -128,7 +129,7 @@ impl Convert for SnapshotHeader {
     fn from_proto(header: Self::Proto) -> Result<Self, WireError> {
         check::version("snapshot", header.version, DISK_VERSION)?;
         Ok(SnapshotHeader {
-            machine: name(header.machine)?,
+            machine: MachineId { name: name(header.machine)?, is_on_disk: header.is_on_disk },
             checkpoint: required("checkpoint of a snapshot", header.checkpoint)?,
             limits: required("session limits of a snapshot", header.limits)?,
             sessions: List::items(header.sessions)?,

@@ -239,3 +239,22 @@ fn a_store_with_no_cluster_or_a_damaged_snapshot_is_not_recovered() {
     world.wipe("b");
     assert!(world.recover("b").unwrap_err().to_string().contains("never been part of a cluster"));
 }
+
+#[test]
+fn neither_kind_of_machine_takes_the_others_data() {
+    let assert_refused = |fault: Fault| assert!(fault.to_string().contains("and this node runs it as a"), "{fault}");
+    for (saver, reader) in [(BOTH[0], BOTH[1]), (BOTH[1], BOTH[0])] {
+        let mut world = cluster(saver, &OLD, 3);
+        assert_refused(restored(reader, &NEW, &world.backup("a")).start("x").unwrap_err());
+        world.machine = reader;
+        assert_refused(world.start("c").unwrap_err());
+
+        // An empty node meets the other kind only in the snapshot that it is sent.
+        let mut world = restored(saver, &NEW, &world.backup("a"));
+        world.start_all();
+        world.write("x", 1);
+        world.machine = reader;
+        world.wipe("z");
+        assert_refused(world.run_until(|world| world.host("z").fault.clone()));
+    }
+}

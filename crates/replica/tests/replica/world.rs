@@ -22,7 +22,7 @@ pub(crate) struct World {
     pub(crate) wall: LoggedTime,
     pub(crate) tuning: Tuning,
     pub(crate) peers: String,
-    machine: Maker,
+    pub(crate) machine: Maker,
     pub(crate) now: Moment,
     draws: u64,
     pub(crate) responses: BTreeMap<Caller, Response>,

@@ -143,6 +143,10 @@ impl Values {
         Seed { cluster, epoch, last: self.position(), checksum: self.0.u32(..) }
     }
 
+    fn machine(&mut self) -> MachineId {
+        MachineId { name: self.name(), is_on_disk: self.0.bool() }
+    }
+
     pub(crate) fn identity(&mut self) -> Identity {
         let allegiance = match self.0.u8(..4) {
             0 => Allegiance::Empty(self.maybe(Self::proposal)),
@@ -153,7 +157,7 @@ impl Values {
         Identity {
             id: NodeId(self.number()),
             name: self.name(),
-            machine: self.name(),
+            machine: self.machine(),
             allegiance,
             seed: self.maybe(Self::seed),
         }
@@ -197,7 +201,7 @@ impl Values {
             let (key, reply, applied_at) = (values.bytes(), values.bytes(), LoggedTime(values.number()));
             Arc::new(KeyedReply { key, command_checksum: values.0.u32(..), applied_at, reply })
         });
-        SnapshotHeader { machine: self.name(), checkpoint: self.checkpoint(), limits: self.limits(), sessions, keys }
+        SnapshotHeader { machine: self.machine(), checkpoint: self.checkpoint(), limits: self.limits(), sessions, keys }
     }
 
     fn session(&mut self) -> SessionId {

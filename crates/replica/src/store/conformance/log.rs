@@ -1,7 +1,9 @@
 //! Scripted writes to the log and the records beside it.
 
 use super::{Outcome, model::Trial};
-use crate::{Allegiance, Ballot, Charter, ClusterId, Epoch, Identity, MAX_BATCH_BYTES, Proposal, store::Write};
+use crate::{
+    Allegiance, Ballot, Charter, ClusterId, Epoch, Identity, MAX_BATCH_BYTES, MachineId, Proposal, store::Write,
+};
 use regnal_clock::{Term, Time};
 use regnal_core::{
     Checkpoint, Entry, FileNumber, HardState, Index, LogPosition, LogStart, LogWrite, LoggedTime, Member, Membership,
@@ -110,7 +112,8 @@ pub(super) fn identity(variety: u64) -> Identity {
         0 => Allegiance::Member(Charter { id, epoch: Epoch(1), founded_at: LoggedTime(9), proposal, heritage }),
         _ => Allegiance::Empty(Some(proposal)),
     };
-    Identity { id: NodeId(1), name: "n1".into(), machine: "conformance".into(), allegiance, seed: None }
+    let machine = MachineId { name: "conformance".into(), is_on_disk: variety % 2 == 1 };
+    Identity { id: NodeId(1), name: "n1".into(), machine, allegiance, seed: None }
 }
 
 pub(super) fn snapshot(last: LogPosition) -> Snapshot {

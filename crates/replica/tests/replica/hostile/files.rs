@@ -4,7 +4,7 @@ use crate::values::Values;
 use crate::world::World;
 use regnal_replica::rescue::check_backup;
 use regnal_replica::wire::Wire;
-use regnal_replica::{Request, SnapshotHeader};
+use regnal_replica::{MachineId, Request, SnapshotHeader};
 use std::sync::LazyLock;
 
 const PREAMBLE: usize = 12;
@@ -36,7 +36,8 @@ pub(crate) fn files(input: &[u8]) {
         _ => {
             let mut values = Values::seeded(tape.seed());
             values.1.numbers = vec![0, 1, 9, 1000];
-            let drawn = SnapshotHeader { machine: "stamps".into(), ..values.header() }.encode();
+            let machine = MachineId { name: "stamps".into(), is_on_disk: BOTH[kind]().spec().is_on_disk };
+            let drawn = SnapshotHeader { machine, ..values.header() }.encode();
             seal(whole, &[label, &(drawn.len() as u64).to_le_bytes(), &drawn, body])
         }
     };
