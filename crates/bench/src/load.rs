@@ -143,30 +143,53 @@ impl Measured {
     }
 }
 
-async fn work(shape: Shape, number: usize, mut caller: impl Call, phase: Arc<AtomicU8>) -> Result<Counts> {
-    let period = shape.rate.map(|rate| Duration::from_secs(shape.clients.into()) / rate);
-    let mut due = Instant::now() + period.unwrap_or_default() * number as u32 / shape.clients;
-    let (mut counts, mut until_sample) = (Counts::default(), number % shape.stride);
-    loop {
-        let began = match period {
-            None => (until_sample == 0).then(Instant::now),
-            Some(period) => {
-                due += period;
-                // The timer's lateness is not the system's, but a call that is overdue has waited for it.
-                let is_early = Instant::now() < due;
-                Box::pin(tokio::time::sleep_until(due.into())).await;
-                Some(if is_early { Instant::now() } else { due })
+/// When one caller's calls are due.
+struct Schedule {
+    period: Duration,
+    due: Instant,
+}
+
+impl Schedule {
+    fn of(shape: Shape, number: usize) -> Option<Box<Schedule>> {
+        let period = Duration::from_secs(shape.clients.into()) / shape.rate?;
+        Some(Box::new(Schedule { period, due: Instant::now() + period * number as u32 / shape.clients }))
+    }
+
+    /// Gives the moment from which the next call's latency counts.
+    async fn wait(&mut self) -> Instant {
+        self.due += self.period;
+        // The timer's lateness is not the system's, but a call that is overdue has waited for it.
+        let is_early = Instant::now() < self.due;
+        tokio::time::sleep_until(self.due.into()).await;
+        if is_early { Instant::now() } else { self.due }
+    }
+}
+
+/// The task is kept as small as the peer's callers, since thousands of them compete with the node for the cache.
+fn work<C: Call>(
+    shape: Shape,
+    number: usize,
+    mut caller: C,
+    phase: Arc<AtomicU8>,
+) -> impl Future<Output = Result<Counts>> + use<C> {
+    let (mut schedule, stride) = (Schedule::of(shape, number), shape.stride);
+    let (mut counts, mut until_sample) = (Counts::default(), number % stride);
+    async move {
+        loop {
+            let began = match &mut schedule {
+                None => (until_sample == 0).then(Instant::now),
+                Some(schedule) => Some(Box::pin(schedule.wait()).await),
+            };
+            until_sample = until_sample.checked_sub(1).unwrap_or(stride - 1);
+            caller.call().await?;
+            counts.all += 1;
+            match phase.load(Relaxed) {
+                WARMING => continue,
+                MEASURING => counts.measured += 1,
+                _ => return Ok(counts),
             }
-        };
-        until_sample = until_sample.checked_sub(1).unwrap_or(shape.stride - 1);
-        caller.call().await?;
-        counts.all += 1;
-        match phase.load(Relaxed) {
-            WARMING => continue,
-            MEASURING => counts.measured += 1,
-            _ => return Ok(counts),
+            counts.nanos.extend(began.map(|began| began.elapsed().as_nanos() as u64));
         }
-        counts.nanos.extend(began.map(|began| began.elapsed().as_nanos() as u64));
     }
 }
 
