@@ -15,7 +15,8 @@ pub struct Progress {
     window_bytes: usize,
     pub(crate) loading: bool,
     pub(crate) round: Round,
-    pub(crate) told_commit: Index,
+    /// When to tell it of a commit, unless an append has by then.
+    pub(crate) notice_at: Moment,
     pub(crate) answered_at: Option<Moment>,
     /// When this leader began to track it. It gets a grace period from then.
     pub(crate) tracked_since: Moment,
@@ -38,7 +39,7 @@ impl Progress {
             window_bytes: 0,
             loading: false,
             round: Round::default(),
-            told_commit: Index(0),
+            notice_at: Moment::NEVER,
             answered_at: None,
             tracked_since: now,
             moved_at: now,

@@ -15,8 +15,6 @@ pub(super) struct Leadership {
     pub(super) time_at_election: LoggedTime,
     pub(super) round: Round,
     heartbeat_at: Moment,
-    /// When to tell of a commit that no append has carried.
-    notice_at: Moment,
     pub(super) rest_ends_at: Moment,
     reads: VecDeque<Read>,
     pub(super) transfer: Option<Transfer>,
@@ -48,7 +46,11 @@ pub(super) struct Pace {
 
 impl Leadership {
     pub(super) fn next_deadline(&self) -> Moment {
-        self.heartbeat_at.min(self.notice_at).min(self.rest_ends_at)
+        self.heartbeat_at.min(self.notice_at()).min(self.rest_ends_at)
+    }
+
+    fn notice_at(&self) -> Moment {
+        self.followers.iter().map(|follower| follower.notice_at).fold(Moment::NEVER, Moment::min)
     }
 
     pub(super) fn follower(&mut self, id: NodeId) -> Option<&mut Progress> {
@@ -144,7 +146,6 @@ impl Core {
             time_at_election: self.log.last_time(),
             round: Round::default(),
             heartbeat_at: self.now,
-            notice_at: Moment::NEVER,
             rest_ends_at: Moment::NEVER,
             reads: VecDeque::new(),
             transfer: None,
@@ -181,7 +182,8 @@ impl Core {
         // An older term's entry can sit on a majority and still be overwritten by a later leader
         // (Raft figure 8). It commits only beneath one of our own.
         if on_quorum >= leadership.first && on_quorum > self.state.commit {
-            leadership.notice_at = leadership.notice_at.min(self.now + self.config.commit_notice_delay());
+            let due = self.now + self.config.commit_notice_delay();
+            leadership.followers.iter_mut().for_each(|follower| follower.notice_at = follower.notice_at.min(due));
             self.commit_through(on_quorum);
         }
     }
@@ -256,10 +258,9 @@ impl Core {
         let reads_wait = leadership.reads.back().is_some_and(|read| read.round > leadership.round)
             && leadership.quorum_value(self.log.membership(), leadership.round, Progress::round) == leadership.round;
         let to_all = is_due || reads_wait;
-        if !to_all && self.now < leadership.notice_at {
+        if !to_all && self.now < leadership.notice_at() {
             return;
         }
-        leadership.notice_at = Moment::NEVER;
         if to_all {
             leadership.round.0 += 1;
         }
@@ -268,8 +269,8 @@ impl Core {
         }
         let round = leadership.round;
         self.for_each_follower(|core, follower| {
-            if to_all || follower.told_commit < commit {
-                follower.told_commit = commit;
+            if to_all || core.now >= follower.notice_at {
+                follower.notice_at = Moment::NEVER;
                 core.send(follower.id, Body::Heartbeat { round, commit, matched: follower.matched });
             }
         });

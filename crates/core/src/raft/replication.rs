@@ -1,7 +1,7 @@
 //! Bringing each follower's log level with the leader's.
 
 use super::{Core, Role};
-use crate::{Body, Effect, Entry, Index, Load, LogPosition, NodeId, Progress, Round, Run, Snapshot};
+use crate::{Body, Effect, Entry, Index, Load, LogPosition, Moment, NodeId, Progress, Round, Run, Snapshot};
 
 impl Core {
     /// Offers a snapshot to a follower that wants one.
@@ -65,7 +65,7 @@ impl Core {
                 follower.may_rest_until = self.now + self.config.rest();
             }
         }
-        follower.told_commit = self.state.commit;
+        follower.notice_at = Moment::NEVER;
         let run = Run::checked(anchor, entries).expect("a leader's own entries are in order");
         self.send(follower.id, Body::Append { run, commit: self.state.commit });
     }
