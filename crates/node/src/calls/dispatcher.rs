@@ -12,6 +12,8 @@ const LONGEST_GATHERING: Duration = Duration::from_millis(10);
 /// Thousands of callers that are woken together come back together, and the disk idles while they run. Woken in
 /// groups, one group's batch is on its way while the next group runs.
 const CALLERS_PER_TURN: usize = 2048;
+/// Running this many takes longer than sending a packet.
+const MANY_CALLERS: usize = 256;
 /// How long closing the session may take. If it fails, the session expires by itself.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 
@@ -95,6 +97,10 @@ impl Dispatcher {
             self.unwoken.pop_front();
         }
         false
+    }
+
+    pub(crate) fn has_many_unwoken(&self) -> bool {
+        self.unwoken.iter().map(ExactSizeIterator::len).sum::<usize>() >= MANY_CALLERS
     }
 
     pub(crate) fn has_unwoken(&self) -> bool {

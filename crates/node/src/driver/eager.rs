@@ -31,7 +31,11 @@ impl Eagerness {
     }
 
     fn may_poll(&self, now: Instant) -> bool {
-        self.last_came_soon && now - self.wait_began < POLLING_TIME && self.owes_until < now + CREDIT
+        self.last_came_soon && now - self.wait_began < POLLING_TIME && !self.is_crowded(now)
+    }
+
+    fn is_crowded(&self, now: Instant) -> bool {
+        self.owes_until >= now + CREDIT
     }
 
     fn note_end_of_wait(&mut self, now: Instant) {
@@ -45,15 +49,18 @@ impl Eagerness {
         }
     }
 
-    /// Lets other threads run, unless it is time to sleep.
-    fn yield_core(&mut self) -> bool {
+    /// Lets the threads that wait for this core run, unless that has cost too much lately.
+    pub(super) fn give_way(&mut self) {
         let began = Instant::now();
-        let may_poll = self.may_poll(began);
-        if may_poll {
+        if !self.is_crowded(began) {
             thread::yield_now();
             self.note_yield(began, Instant::now());
         }
-        may_poll
+    }
+
+    /// Gives way, unless it is time to sleep.
+    fn goes_on_polling(&mut self) -> bool {
+        self.may_poll(Instant::now()).then(|| self.give_way()).is_some()
     }
 
     /// Gives each job until the sender is gone.
@@ -63,7 +70,7 @@ impl Eagerness {
             let job = loop {
                 match jobs.try_recv() {
                     Ok(job) => break Some(job),
-                    Err(_) if self.yield_core() => {}
+                    Err(_) if self.goes_on_polling() => {}
                     Err(_) => break jobs.recv().ok(),
                 }
             };
@@ -88,7 +95,7 @@ impl Eagerness {
         while is_polling {
             // This returns once the runtime has run out of work, and has looked at its sockets.
             tokio::task::yield_now().await;
-            is_polling = self.yield_core();
+            is_polling = self.goes_on_polling();
         }
         std::future::pending().await
     }

@@ -41,10 +41,14 @@ struct Driver {
     parts: Parts,
     publisher: Publisher,
     meters: Meters,
+    /// A store with no thread has no sync to wait for.
+    eagerness: Option<Eagerness>,
     askers: BTreeMap<Caller, (Asker, Stopwatch)>,
     last_caller: Caller,
     jobs: VecDeque<Job>,
     drain: Drain,
+    /// In this turn, and since it last yielded.
+    has_sent: bool,
     has_failed: bool,
     result: Option<Result<(), Fault>>,
 }
@@ -67,48 +71,35 @@ pub(crate) async fn run(parts: Parts, status: watch::Sender<Status>) -> Result<(
     let _closes_even_on_a_panic = CloseOnDrop(parts.mailbox.clone());
     let meters = Meters::new(status.borrow().name.clone());
     let publisher = Publisher::new(status);
+    let eagerness = parts.workers.has_disk_thread().then(Eagerness::new);
     let mut driver = Driver {
         parts,
         publisher,
         meters,
+        eagerness,
         askers: BTreeMap::new(),
         last_caller: Caller(0),
         jobs: VecDeque::new(),
         drain: Drain::NotAsked,
+        has_sent: false,
         has_failed: false,
         result: None,
     };
-    let (mut events, mut has_unwoken) = (Vec::new(), false);
-    // A store with no thread has no sync to wait for.
-    let mut eagerness = driver.parts.workers.has_disk_thread().then(Eagerness::new);
+    let mut events = Vec::new();
     let result = loop {
-        let has_more = driver.turn(&mut events);
+        let has_more = driver.turn(&mut events).await;
         if let Some(result) = driver.result.take() {
             break result;
         }
-        if has_unwoken {
-            // The last group's batch leaves before the next group runs.
-            tokio::task::yield_now().await;
+        if driver.parts.dispatcher.has_many_unwoken() {
+            driver.let_packets_leave().await;
         }
-        has_unwoken = driver.parts.dispatcher.wake_callers();
-        let has_more = has_more || has_unwoken;
+        let has_more = driver.parts.dispatcher.wake_callers() || has_more;
         if has_more {
             tokio::task::yield_now().await;
         }
         tokio::task::consume_budget().await;
-        let is_expected = driver.parts.replica.has_write_under_way();
-        let news = poll_fn(|context| {
-            let Parts { mailbox, dispatcher, .. } = &driver.parts;
-            if mailbox.poll_take(context, &mut events) || has_more || dispatcher.poll_news(context) {
-                return Poll::Ready(());
-            }
-            let deadline = driver.next_deadline();
-            if driver.parts.clock.poll_alarm(context, deadline) { Poll::Ready(()) } else { Poll::Pending }
-        });
-        match &mut eagerness {
-            Some(eagerness) => eagerness.news(is_expected, news).await,
-            None => news.await,
-        }
+        driver.wait(&mut events, has_more).await;
     };
     driver.publisher.publish(&driver.parts.replica);
     let Driver { parts: Parts { mailbox, dispatcher, transport, workers, .. }, askers, publisher, .. } = driver;
@@ -128,7 +119,8 @@ impl Drop for CloseOnDrop {
 
 impl Driver {
     /// Says whether there is more to do at once.
-    fn turn(&mut self, events: &mut Vec<Event>) -> bool {
+    async fn turn(&mut self, events: &mut Vec<Event>) -> bool {
+        self.has_sent = false;
         let now = self.parts.clock.now();
         self.parts.replica.set_time(now);
         self.meters.set_time(now, &self.parts.replica);
@@ -148,11 +140,37 @@ impl Driver {
             has_more = false;
             // A job may run here and now, so the disk is set to work first.
             while let Some(effect) = self.next_effect() {
+                if matches!(&effect, Effect::Run(job) if self.parts.workers.may_hold_up_driver(job)) {
+                    self.let_packets_leave().await;
+                    // The disk's thread may be waiting for this very core.
+                    self.eagerness.iter_mut().for_each(Eagerness::give_way);
+                }
                 has_more |= self.carry_out(effect);
             }
         }
         self.publisher.update(now, &self.parts.replica);
         has_more
+    }
+
+    /// Takes the events that have come, and unless it `has_more` to do, waits for those, for callers or for a deadline.
+    async fn wait(&mut self, events: &mut Vec<Event>, has_more: bool) {
+        let (deadline, is_expected) = (self.next_deadline(), self.parts.replica.has_write_under_way());
+        let Parts { mailbox, dispatcher, clock, .. } = &mut self.parts;
+        let news = poll_fn(|context| {
+            let has_news = mailbox.poll_take(context, events) || has_more || dispatcher.poll_news(context);
+            if has_news || clock.poll_alarm(context, deadline) { Poll::Ready(()) } else { Poll::Pending }
+        });
+        match &mut self.eagerness {
+            Some(eagerness) => eagerness.news(is_expected, news).await,
+            None => news.await,
+        }
+    }
+
+    /// A transport's tasks share the runtime, so what was just sent would otherwise wait behind any long work.
+    async fn let_packets_leave(&mut self) {
+        if std::mem::take(&mut self.has_sent) {
+            tokio::task::yield_now().await;
+        }
     }
 
     /// Jobs keep their order, and come after the other effects.
@@ -213,12 +231,16 @@ impl Driver {
         match effect {
             // After a failure nothing more may reach the store.
             Effect::Write(..) if self.has_failed => {}
-            Effect::Send(address, packet) => transport.send(&address, packet),
+            Effect::Send(address, packet) => {
+                transport.send(&address, packet);
+                self.has_sent = true;
+            }
             Effect::Write(number, write) => result = workers.run_on_disk(DiskJob::Write(number, write)),
             Effect::Load(load) => result = workers.run_on_disk(DiskJob::Load(load)),
             Effect::Run(job) => {
-                // A follower has the next entries to see to, and a leader may have callers to run.
-                let is_waiting = replica.role() == Role::Leader && !dispatcher.has_unwoken();
+                // A follower waits for its disk, if that takes time. Either role may have callers to run.
+                let is_waiting =
+                    (replica.role() == Role::Leader || workers.has_disk_thread()) && !dispatcher.has_unwoken();
                 result = workers.apply(job, is_waiting);
             }
             Effect::File(job) => workers.run_on_files(job),

@@ -161,12 +161,16 @@ impl Workers {
         }
     }
 
+    pub(super) fn may_hold_up_driver(&self, job: &Job) -> bool {
+        self.is_quick && matches!(job, Job::Apply(_, entries) if weight_of(entries) > MAX_BUSY_INLINE_BYTES)
+    }
+
     /// Gives the result if the job ran at once.
     pub(super) fn apply(&mut self, job: Job, is_waiting: bool) -> Option<Input> {
         let limit = if is_waiting { MAX_INLINE_BYTES } else { MAX_BUSY_INLINE_BYTES };
         let is_short = match &job {
             Job::Begin(_) | Job::Query(..) => true,
-            Job::Apply(_, entries) => entries.iter().map(Entry::weight).sum::<usize>() <= limit,
+            Job::Apply(_, entries) => weight_of(entries) <= limit,
             _ => false,
         };
         if self.is_quick && self.apply_backlog == 0 && is_short {
@@ -212,6 +216,10 @@ impl Workers {
     }
 }
 
+fn weight_of(entries: &[Entry]) -> usize {
+    entries.iter().map(Entry::weight).sum()
+}
+
 fn sync(store: &mut dyn LogStore, last: WriteNumber, writes: &[Write]) -> Input {
     store.write(writes).map_or_else(|error| Input::Failed(error.into()), |()| Input::Synced(last))
 }
@@ -240,7 +248,7 @@ fn run_disk(
                 DiskJob::Load(request) => loads.push(request),
                 DiskJob::Write(number, write) => {
                     last = Some(number);
-                    bytes += write.log.entries.iter().map(Entry::weight).sum::<usize>();
+                    bytes += weight_of(&write.log.entries);
                     writes.push(*write);
                 }
             }
