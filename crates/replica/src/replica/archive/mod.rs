@@ -93,7 +93,7 @@ impl Archive {
     /// Counts a committed entry, in order.
     pub(super) fn count(&mut self, entry: &Entry) {
         self.total_bytes += entry.weight() as u64;
-        if self.total_bytes - self.total_at_mark >= self.tuning.snapshot_log_bytes / 16 {
+        if self.total_bytes - self.total_at_mark >= self.tuning.snapshot_log_bytes / 64 {
             self.total_at_mark = self.total_bytes;
             self.marks.push_back((entry.position.index, self.total_bytes));
         }
@@ -117,7 +117,7 @@ impl Archive {
 
     /// The log that is kept even under a snapshot, so that a new leader can serve a follower that lags a little.
     fn trailing_bytes(&self) -> u64 {
-        let (least, most) = (self.tuning.snapshot_log_bytes / 8, self.tuning.snapshot_log_bytes / 2);
+        let (least, most) = (self.tuning.snapshot_log_bytes / 32, self.tuning.snapshot_log_bytes / 2);
         // Past the size of a snapshot, the log is the dearer one to send.
         if self.is_on_disk { most } else { self.snapshot_bytes().clamp(least, most) }
     }
