@@ -109,6 +109,23 @@ async fn a_node_heals_though_all_its_listed_peers_have_left() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_cluster_that_misses_a_member_does_not_disturb_a_new_one_at_its_address() {
+    let network = MemoryNetwork::default();
+    let mut old = three_on(&network).await;
+    old.crash("c").await;
+    // The name is that of a live member of the old cluster, and the others are unknown to it.
+    let peers: Peers = format!("b={},x=x", old.peer("c").address).parse().unwrap();
+    let mut nodes = Vec::new();
+    for name in ["b", "x"] {
+        let config = Config::new(name, peers.clone()).unwrap();
+        let transport = network.transport(&config.me().address);
+        nodes.push(Node::start_with(config, Other, MemoryStore::default(), transport).await.unwrap());
+    }
+    nodes[0].write(()).await.unwrap();
+    old.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_wiped_node_helps_no_node_that_lacks_a_write_to_lead() {
     let mut cluster = three_on(&MemoryNetwork::default()).await;
     cluster.isolate("c");

@@ -44,6 +44,8 @@ pub enum Content {
         /// What the sender has to say.
         report: Box<Report>,
     },
+    /// The sender's cluster misses its member of this name, which was last at the recipient's address.
+    Call(Arc<str>),
     /// Promise to found this cluster.
     Propose {
         /// The cluster.

@@ -56,6 +56,7 @@ pub(crate) fn packet(packet: &Packet) -> String {
             Report::Member { charter, .. } => format!("member of {}", charter.id),
             other => format!("{other:?}"),
         },
+        Content::Call(name) => format!("is {name} there?"),
         Content::Propose { proposal, .. } => format!("found on ballot {}", proposal.ballot.0),
         Content::Forward { ticket, request: asked, .. } => format!("forward {}: {}", ticket.number, request(asked)),
         Content::Answer { ticket, response: answer } => format!("answer {}: {}", ticket.number, response(answer)),

@@ -4,12 +4,12 @@
 //! the founder stores the charter. A node that has a charter never promises again, so a second list
 //! can be founded only if nobody is left that accepted the first.
 //!
-//! A cluster can outgrow the peer list, and then outlive every node on it. Its survivors keep calling their old
-//! addresses, so an empty node listens for a moment before it promises.
+//! A cluster can outgrow the peer list, and then outlive every node on it. Its survivors call the members that they
+//! miss, so an empty node listens for a moment before it promises.
 
-use super::greeting::leaderless_hello_pause;
 use super::note;
 use super::outbox::Outbox;
+use super::roll_call;
 use super::seeded::{Seeded, describe};
 use crate::{Allegiance, Ballot, Charter, ClusterId, Config, Content, Epoch, Proposal, Report, Seed, Ticket};
 use regnal_core::{Member, Moment};
@@ -64,7 +64,7 @@ impl Founding {
     pub(super) fn new(out: &mut Outbox, config: &Config, seeded: Option<Seeded>) -> Founding {
         // A list of one is never outgrown, and a restore is meant to begin a new cluster.
         let may_be_outlived = config.peers().len() > 1 && seeded.is_none();
-        let listens_until = if may_be_outlived { out.now + 2 * leaderless_hello_pause(config) } else { out.now };
+        let listens_until = if may_be_outlived { out.now + roll_call::listening_time(config) } else { out.now };
         let (heard, promised_at) = (BTreeMap::new(), out.ticket());
         Founding { heard, promised_at, seeded, successor: None, listens_until, survivor: None }
     }
@@ -73,12 +73,15 @@ impl Founding {
         config.cluster_id.is_none() && self.survivor.is_none() && out.now >= self.listens_until
     }
 
-    /// Notes that `from` is in a cluster of these `members`.
-    pub(super) fn hear_of_members(&mut self, config: &Config, from: &Member, members: &[Member]) {
-        let has_our_seat = members.iter().any(|member| member.name == config.me().name);
-        if has_our_seat && !config.lists(&from.name) && self.seeded.is_none() {
+    /// Notes that `from` misses a member called `name` at this address. Says whether to greet it from now on.
+    pub(super) fn hear_call(&mut self, config: &Config, from: &Member, name: &str) -> bool {
+        let is_for_us = *name == *config.me().name && self.seeded.is_none();
+        // A listed peer is greeted anyway, and one that is in a cluster tells where the others are.
+        let is_news = !config.lists(&from.name) && !self.heard.values().any(|it| matches!(it.word, Word::InCluster));
+        if is_for_us && is_news {
             self.survivor = Some(from.name.clone());
         }
+        is_for_us && is_news
     }
 
     pub(super) fn seed(&self) -> Option<Seed> {
@@ -244,7 +247,7 @@ impl Founding {
                 "{name} is in a cluster; waiting for its leader to let this empty node in. That takes a majority of \
                  the voters, with their data. If a majority has lost its data, nothing can be served: bring those \
                  disks back, or start a new cluster, from a survivor with `regnal recover` or from a backup with \
-                 `regnal restore`"
+                 `regnal restore`. If that cluster is no longer wanted, stop its nodes and restart this one"
             )
         } else if let Some(id) = config.cluster_id {
             format!("waiting to hear from a member of cluster {id}")

@@ -2,17 +2,12 @@
 
 use super::founding::{Founding, Word};
 use super::{Phase, Replica, note};
-use crate::{Allegiance, Charter, ClusterId, Config, Content, Epoch, Fault, Heritage, Packet, Report, Seed, Ticket};
+use crate::{Allegiance, Charter, ClusterId, Content, Epoch, Fault, Heritage, Packet, Report, Seed, Ticket};
 use regnal_core::{MAX_MEMBERS, Member, Moment};
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 /// How often the same trouble is logged.
 const COMPLAINT_PAUSE: Duration = Duration::from_secs(5);
-
-/// How often a member with no leader says hello.
-pub(super) fn leaderless_hello_pause(config: &Config) -> Duration {
-    2 * config.tuning.raft.heartbeat
-}
 
 impl Replica {
     pub(super) fn say_hello_if_due(&mut self) {
@@ -29,7 +24,7 @@ impl Replica {
         if now < self.hello_at {
             return;
         }
-        self.hello_at = now + if members.is_empty() { raft.heartbeat } else { leaderless_hello_pause(&self.config) };
+        self.hello_at = now + if members.is_empty() { raft.heartbeat } else { raft.election_timeout };
         let members = members.iter().map(|seat| &seat.member.address).chain(&self.reported);
         let addresses: BTreeSet<_> = members.chain(self.config.peers().iter().map(|peer| &peer.address)).collect();
         let seed = if let Phase::Founding(founding) = &self.phase { founding.seed() } else { None };
@@ -48,22 +43,6 @@ impl Replica {
                      its data for good, start a new cluster with `regnal recover` or `regnal restore`",
                 ),
             }
-        }
-    }
-
-    /// An empty node that a cluster calls may be one of its members, whose listed peers are gone or empty too.
-    pub(super) fn call_back_if_unlisted(&mut self, packet: &Packet) {
-        let is_empty = matches!(&self.phase, Phase::Founding(founding) if founding.seeded.is_none());
-        let is_wanted = |cluster| self.config.cluster_id.is_none_or(|wanted| wanted == cluster);
-        let Member { name, address, .. } = &*packet.from;
-        if is_empty
-            && packet.cluster.is_some_and(is_wanted)
-            && !self.config.lists(name)
-            && !self.reported.contains(address)
-        {
-            self.reported.insert(0, address.clone());
-            self.reported.truncate(2 * MAX_MEMBERS);
-            self.hello_at = self.out.now;
         }
     }
 
@@ -142,7 +121,6 @@ impl Replica {
             (Report::Member { charter, members }, phase) => {
                 if let Phase::Founding(founding) = phase {
                     founding.hear(&self.config, from, ticket, Word::InCluster);
-                    founding.hear_of_members(&self.config, from, &members);
                     if let Some(newer) = founding.find_successor(&charter) {
                         return self.complain(&format!(
                             "refused {:?}: its cluster {} is older than cluster {newer}, which was restored or \

@@ -9,6 +9,7 @@ mod effect;
 mod founding;
 mod greeting;
 mod outbox;
+mod roll_call;
 mod seeded;
 mod serving;
 mod start;
@@ -52,6 +53,8 @@ pub struct Replica {
     phase: Phase,
     /// When next to say hello, while there is no cluster or no leader.
     hello_at: Moment,
+    /// When next to call the members that it misses, while it leads or has no leader.
+    roll_call_at: Moment,
     /// Where others have said that members are, since this node last had a leader. The latest come first.
     reported: Vec<Arc<str>>,
     /// When a complaint may next be logged.
@@ -126,6 +129,7 @@ impl Replica {
             serving.flush(&mut self.out);
         }
         self.absorb();
+        self.call_roll_if_due();
         self.out.flush();
         if let Ending::Syncing(result, until) = &self.ending
             && (self.out.is_synced() || self.out.now >= *until)
@@ -157,7 +161,7 @@ impl Replica {
         };
         match &self.phase {
             Phase::Founding(_) => self.hello_at.min(ending_at),
-            Phase::Serving(serving) => serving.next_deadline().min(self.hello_at).min(ending_at),
+            Phase::Serving(serving) => serving.next_deadline().min(self.hello_at).min(self.roll_call_at).min(ending_at),
         }
     }
 
@@ -169,7 +173,6 @@ impl Replica {
     }
 
     fn handle_packet(&mut self, packet: Packet) {
-        self.call_back_if_unlisted(&packet);
         if packet.to.is_some_and(|to| to != self.out.me.id) || packet.from.id == self.out.me.id {
             return;
         }
@@ -187,6 +190,7 @@ impl Replica {
         let Some(Packet { cluster, from, to, content, .. }) = self.out.receive(packet) else { return };
         match (content, &mut self.phase) {
             (Content::Hello { ticket, machine, seed }, _) => self.handle_hello(&from, ticket, &machine, seed),
+            (Content::Call(name), _) if cluster.is_some() => self.handle_call(&from, &name),
             _ if to.is_none() => {}
             (Content::Greeting { ticket, report }, _) => {
                 self.handle_greeting(&from, cluster.is_some(), ticket, *report)

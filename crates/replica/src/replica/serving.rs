@@ -127,7 +127,7 @@ impl Serving {
                     download.handle_chunk(parts.out, from.id, file, offset, data, checksum);
                 }
             }
-            Content::Hello { .. } | Content::Greeting { .. } | Content::Propose { .. } => {}
+            Content::Hello { .. } | Content::Greeting { .. } | Content::Propose { .. } | Content::Call(_) => {}
         }
     }
 

@@ -109,8 +109,8 @@ impl Replica {
             store.snapshots().remove(leftover)?;
         }
         let (wall, ending) = ((entropy.wall, now), Ending::Running);
-        let (hello_at, complain_at) = (now, now);
-        Ok(Replica { config, spec, rng, wall, out, phase, hello_at, reported: Vec::new(), complain_at, ending })
+        let (hello_at, roll_call_at, complain_at, reported) = (now, Moment::NEVER, now, Vec::new());
+        Ok(Replica { config, spec, rng, wall, out, phase, hello_at, roll_call_at, reported, complain_at, ending })
     }
 
     /// Leaves founding behind, with an empty log or with the backup that the store holds.

@@ -44,6 +44,7 @@ fn content_to_proto(content: &Content) -> packet::Content {
         Content::Greeting { ticket, report } => {
             Kind::Greeting(Greeting { ticket: ticket.map(|it| it.to_proto()), report: Some(report.to_proto().into()) })
         }
+        Content::Call(name) => Kind::Call(name[..].into()),
         Content::Propose { proposal, replaces } => {
             Kind::Propose(Propose { proposal: Some(proposal.to_proto()), replaces: replaces.0 })
         }
@@ -73,6 +74,7 @@ fn content_from_proto(content: packet::Content) -> Result<Content, WireError> {
             ticket: greeting.ticket.map(Ticket::from_proto).transpose()?,
             report: Report::from_proto(*present("report of a greeting", greeting.report)?)?.into(),
         },
+        Kind::Call(missed) => Content::Call(name(missed)?),
         Kind::Propose(propose) => Content::Propose {
             proposal: required("proposal", propose.proposal)?,
             replaces: Ballot(number("ballot", propose.replaces)?),

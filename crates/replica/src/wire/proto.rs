@@ -704,7 +704,7 @@ pub struct Packet {
     /// The sender's Lamport clock.
     #[prost(uint64, tag = "5")]
     pub stamp: u64,
-    #[prost(oneof = "packet::Content", tags = "6, 7, 8, 9, 10, 11, 12, 13")]
+    #[prost(oneof = "packet::Content", tags = "6, 7, 8, 9, 10, 11, 12, 13, 14")]
     pub content: ::core::option::Option<packet::Content>,
 }
 /// Nested message and enum types in `Packet`.
@@ -790,6 +790,9 @@ pub mod packet {
         Fetch(Fetch),
         #[prost(message, tag = "13")]
         Chunk(Chunk),
+        /// The name of a member that the sender misses, and that was last at this address.
+        #[prost(string, tag = "14")]
+        Call(::prost::alloc::string::String),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]

@@ -258,3 +258,18 @@ fn neither_kind_of_machine_takes_the_others_data() {
         assert_refused(world.run_until(|world| world.host("z").fault.clone()));
     }
 }
+
+#[test]
+fn empty_nodes_join_a_recovered_one_that_their_lists_lack() {
+    let mut world = cluster(BOTH[0], &["a", "b", "c", "d"], 5);
+    let before = world.read("d");
+    world.names().iter().for_each(|name| world.crash(name));
+    world.recover("d").unwrap();
+    world.start("d").unwrap();
+    world.peers = world.peers.split(',').take(3).collect::<Vec<_>>().join(",");
+    OLD.iter().for_each(|name| world.wipe(name));
+    for name in OLD {
+        world.await_role(name, &[Role::Learner]);
+        assert_eq!(world.read(name), before);
+    }
+}

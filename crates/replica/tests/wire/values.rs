@@ -329,7 +329,7 @@ impl Values {
     }
 
     pub(crate) fn packet(&mut self) -> Packet {
-        let content = match self.0.u8(..14) {
+        let content = match self.0.u8(..15) {
             0 => Content::Hello { ticket: self.ticket(), machine: self.name(), seed: self.maybe(Self::seed) },
             1 => Content::Greeting { ticket: self.maybe(Self::ticket), report: self.report().into() },
             2 => Content::Propose { proposal: self.proposal(), replaces: Ballot(self.number()) },
@@ -344,6 +344,7 @@ impl Values {
                 data: self.bytes(),
                 checksum: self.0.u32(..),
             },
+            7 => Content::Call(self.name()),
             _ => Content::Raft(Message { term: Term(self.number()), body: self.body() }),
         };
         Packet {

@@ -137,6 +137,7 @@ fn others(charter: &Charter) -> impl Iterator<Item = Content> {
     ];
     let rest = [
         Content::Greeting { ticket: None, report: Report::Retired.into() },
+        Content::Call("missed".into()),
         Content::Propose { proposal: charter.proposal.clone(), replaces: Ballot(1) },
         Content::Fetch { file: FILE, offset: 1 << 33, length: 1 << 18 },
     ];
