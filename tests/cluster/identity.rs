@@ -95,13 +95,19 @@ async fn founders_that_all_lose_their_disks_found_nothing_beside_later_members()
 
 #[tokio::test(start_paused = true)]
 async fn a_node_heals_though_all_its_listed_peers_have_left() {
-    let mut cluster = three_grown_to_five().await;
-    cluster["a"].change_members(remove(&["b", "c"])).await.unwrap();
-    for name in ["b", "c"] {
-        assert!(matches!(cluster.stopped(name).await, Err(Fault::Retired)));
-    }
+    let mut cluster = three_on(&MemoryNetwork::default()).await;
+    cluster.crash("b").await;
+    let promote = vec![cluster.add().await.into(), cluster.add().await.into()];
+    cluster["a"].change_members(Change { promote, ..remove(&["b", "c"]) }).await.unwrap();
+    assert!(matches!(cluster.stopped("c").await, Err(Fault::Retired)));
     let old_id = cluster["a"].status().await.id;
+    // It hears first from b, which knows of neither its removal nor the newcomers.
+    cluster.partition(&["a", "b"], &["d", "e"]);
     cluster.wipe("a").await;
+    cluster.restart("b").await;
+    assert!(cluster["a"].with_timeout(AGES).read(()).await.is_err());
+    cluster.crash("b").await;
+    cluster.heal();
     let is_healed = |status: &_| roster(status) == "a d e" && status.membership.retired.contains(&old_id);
     cluster.wait_for("a", "take its seat back", is_healed).await;
     assert_holds(&cluster, [1]).await;

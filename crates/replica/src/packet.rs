@@ -14,7 +14,7 @@ pub struct Packet {
     pub cluster: Option<ClusterId>,
     /// The sender, with the address at which it wants replies.
     pub from: Arc<Member>,
-    /// The store that it is meant for. Only a [`Content::Hello`] goes to whoever is there.
+    /// The store that it is meant for. A [`Content::Hello`] or a [`Content::Call`] goes to whoever is there.
     pub to: Option<NodeId>,
     /// The sender's Lamport clock.
     pub stamp: Time,

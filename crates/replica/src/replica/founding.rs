@@ -75,13 +75,12 @@ impl Founding {
 
     /// Notes that `from` misses a member called `name` at this address. Says whether to greet it from now on.
     pub(super) fn hear_call(&mut self, config: &Config, from: &Member, name: &str) -> bool {
-        let is_for_us = *name == *config.me().name && self.seeded.is_none();
-        // A listed peer is greeted anyway, and one that is in a cluster tells where the others are.
-        let is_news = !config.lists(&from.name) && !self.heard.values().any(|it| matches!(it.word, Word::InCluster));
-        if is_for_us && is_news {
+        // A listed peer is greeted anyway, and nothing is founded without it.
+        let is_news = *name == *config.me().name && self.seeded.is_none() && !config.lists(&from.name);
+        if is_news {
             self.survivor = Some(from.name.clone());
         }
-        is_for_us && is_news
+        is_news
     }
 
     pub(super) fn seed(&self) -> Option<Seed> {

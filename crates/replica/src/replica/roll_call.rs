@@ -9,7 +9,8 @@ fn pause(config: &Config) -> Duration {
     2 * config.tuning.raft.heartbeat
 }
 
-/// Long enough for a silence to be noticed, for the next call to be due, and for its link to be made again.
+/// Long enough for a survivor that knows of the loss to call. One whose peers vanished without closing their
+/// connections learns of it later, so only a cluster id or a full peer list is a sure guard.
 pub(super) fn listening_time(config: &Config) -> Duration {
     3 * pause(config)
 }
