@@ -21,6 +21,8 @@ struct Other;
 
 impl StateMachine for Other {
     const NAME: &str = "other";
+    // A paused clock does not wait for an apply thread.
+    const QUICK: bool = true;
     type Command = ();
     type Reply = ();
     type Query = ();
