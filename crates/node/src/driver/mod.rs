@@ -20,6 +20,7 @@ use regnal_replica::{Attempt, Caller, Effect, Fault, Input, Job, Replica, Reques
 use status::Publisher;
 use std::collections::{BTreeMap, VecDeque};
 use std::{future::poll_fn, sync::Arc, task::Poll, time::Duration};
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{oneshot, watch};
 use workers::DiskJob;
 
@@ -85,16 +86,20 @@ pub(crate) async fn run(parts: Parts, status: watch::Sender<Status>) -> Result<(
         has_failed: false,
         result: None,
     };
-    let mut events = Vec::new();
+    let (mut events, mut has_unwoken) = (Vec::new(), false);
     let result = loop {
         let has_more = driver.turn(&mut events).await;
         if let Some(result) = driver.result.take() {
             break result;
         }
-        if driver.parts.dispatcher.has_many_unwoken() {
+        if has_unwoken {
+            // The last group's batch leaves before the next group runs.
+            tokio::task::yield_now().await;
+        } else if driver.parts.dispatcher.has_many_unwoken() {
             driver.let_packets_leave().await;
         }
-        let has_more = driver.parts.dispatcher.wake_callers() || has_more;
+        has_unwoken = driver.parts.dispatcher.wake_callers();
+        let has_more = has_more || has_unwoken;
         if has_more {
             tokio::task::yield_now().await;
         }
@@ -166,9 +171,10 @@ impl Driver {
         }
     }
 
-    /// A transport's tasks share the runtime, so what was just sent would otherwise wait behind any long work.
+    /// On one thread, what was just sent would wait behind any long work here, while the peers' disks stood idle.
     async fn let_packets_leave(&mut self) {
-        if std::mem::take(&mut self.has_sent) {
+        let is_on_one_thread = || Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread;
+        if std::mem::take(&mut self.has_sent) && self.parts.workers.has_disk_thread() && is_on_one_thread() {
             tokio::task::yield_now().await;
         }
     }
