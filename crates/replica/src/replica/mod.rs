@@ -161,7 +161,11 @@ impl Replica {
         };
         match &self.phase {
             Phase::Founding(_) => self.hello_at.min(ending_at),
-            Phase::Serving(serving) => serving.next_deadline().min(self.hello_at).min(self.roll_call_at).min(ending_at),
+            Phase::Serving(serving) => {
+                // A leader calls the roll when it wakes for a heartbeat.
+                let roll_call_at = if serving.core.is_leader() { Moment::NEVER } else { self.roll_call_at };
+                serving.next_deadline().min(self.hello_at).min(roll_call_at).min(ending_at)
+            }
         }
     }
 
